@@ -1,0 +1,132 @@
+// Usage: tensor_bench cpu|cuda [Google Benchmark's options]
+
+#include <iostream>
+
+#include "benchmarks/harness.h"
+
+namespace bench {
+namespace {
+
+constexpr auto kU8 = at::kByte;
+constexpr auto kI8 = at::kChar;
+constexpr auto kI64 = at::kLong;
+constexpr auto kF16 = at::kHalf;
+constexpr auto kBF16 = at::kBFloat16;
+constexpr auto kF32 = at::kFloat;
+constexpr auto kF64 = at::kDouble;
+
+void add_elementwise() {
+  BENCH_CASE("elementwise/add_f32", 267, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 8192})), a + b);
+  BENCH_CASE("elementwise/add_bf16", 135, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), a + b);
+  BENCH_CASE("elementwise/add_i8", 265, (ints(kI8, 100, {16384, 16384}), ints(kI8, 100, {16384, 16384})), a + b);
+  BENCH_CASE("elementwise/add_transposed_f32", 275, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 8192}).t()), a + b);
+  BENCH_CASE("elementwise/add_holed_f16", 141, (holed(kF16, 8191, 8189), holed(kF16, 8191, 8189)), a + b);
+  BENCH_CASE("elementwise/add_row_broadcast_bf16", 92, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192})), a + b);
+  BENCH_CASE("elementwise/mul_column_broadcast_f32", 182, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 1})), a * b);
+  BENCH_CASE("elementwise/add_mixed_f16_f32", 226, (randn(kF16, {8192, 8192}), randn(kF32, {8192, 8192})), a + b);
+  BENCH_CASE("elementwise/fmod_f32", 267, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 8192})), fmod(a, b));
+  BENCH_CASE("elementwise/fmod_scalar_f16", 93, (randn(kF16, {8192, 8192})), fmod(a, 0.37));
+  BENCH_CASE("elementwise/sigmoid_f16", 92, (randn(kF16, {8192, 8192})), sigmoid(a));
+  BENCH_CASE("elementwise/where_bf16", 156,
+             (mask(0.5, {8192, 8192}), randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), where(a, b, c));
+}
+
+void add_copy() {
+  BENCH_CASE("copy/transpose_f32", 188, (randn(kF32, {8192, 8192}).t()), a.contiguous());
+  BENCH_CASE("copy/transpose_f16", 96, (randn(kF16, {8192, 8192}).t()), a.contiguous());
+  BENCH_CASE("copy/transpose_u8", 200, (ints(kU8, 256, {16384, 16384}).t()), a.contiguous());
+  BENCH_CASE("copy/nchw_to_nhwc_f16", 93, (randn(kF16, {64, 64, 128, 128}).permute({0, 2, 3, 1})), a.contiguous());
+  BENCH_CASE("copy/nhwc_to_nchw_u8", 160, (ints(kU8, 256, {32, 1080, 1920, 3}).permute({0, 3, 1, 2})), a.contiguous());
+  BENCH_CASE("copy/permute_5d_f32", 260, (randn(kF32, {31, 37, 41, 33, 43}).permute({4, 2, 0, 3, 1})), a.contiguous());
+  BENCH_CASE("copy/cast_f32_to_bf16", 135, (randn(kF32, {8192, 8192})), a.to(kBF16));
+}
+
+void add_reduce() {
+  BENCH_CASE("reduce/sum_all_f32", 92, (randn(kF32, {8192, 8192})), a.sum());
+  BENCH_CASE("reduce/sum_dim0_f32", 93, (randn(kF32, {8192, 8192})), a.sum(0));
+  BENCH_CASE("reduce/sum_dim1_bf16", 88, (randn(kBF16, {16384, 8192})), a.sum(1));
+  BENCH_CASE("reduce/sum_short_rows_f32", 97, (randn(kF32, {1 << 22, 16})), a.sum(1));
+  BENCH_CASE("reduce/sum_holed_f32", 97, (holed(kF32, 8191, 8189)), a.sum());
+  BENCH_CASE("reduce/argmax_dim1_bf16", 100, (randn(kBF16, {1024, 131072})), a.argmax(1));
+  BENCH_CASE("reduce/var_dim0_f32", 98, (randn(kF32, {8192, 8192})), a.var(0));
+  BENCH_CASE("reduce/max_middle_f16", 105, (randn(kF16, {512, 512, 512})), a.max(1));
+}
+
+void add_matmul() {
+  BENCH_CASE("matmul/mm_f32", 2673, (randn(kF32, {4096, 4096}), randn(kF32, {4096, 4096})), a.mm(b));
+  BENCH_CASE("matmul/mm_bf16", 1443, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), a.mm(b));
+  BENCH_CASE("matmul/mm_holed_f16", 270, (holed(kF16, 4095, 4093), holed(kF16, 4093, 4091)), a.mm(b));
+}
+
+/// The cost of a call, on 32 by 32 floats.
+void add_small() {
+  BENCH_CASE("small/add", 5.0, (randn(kF32, {32, 32}), randn(kF32, {32, 32})), a + b);
+  BENCH_CASE("small/sum_dim1", 5.2, (randn(kF32, {32, 32})), a.sum(1));
+  BENCH_CASE("small/mm", 6, (randn(kF32, {32, 32}), randn(kF32, {32, 32})), a.mm(b));
+  BENCH_CASE("small/sum_item", 12, (randn(kF32, {32, 32})), a.sum().item());
+  BENCH_CASE("small/transpose", 0.05, (randn(kF32, {32, 32})), a.transpose(0, 1));
+}
+
+/// Other sizes, dtypes and layouts, with no target: they show whether a kernel is tuned to the cases above only.
+void add_nearby() {
+  BENCH_CASE("nearby/add_holed_i8", 0, (holed(kI8, 16383, 16381), holed(kI8, 16383, 16381)), a + b);
+  BENCH_CASE("nearby/add_transposed_odd_bf16", 0, (randn(kBF16, {8191, 8189}), randn(kBF16, {8189, 8191}).t()), a + b);
+  BENCH_CASE("nearby/add_rows_of_3_f32", 0, (randn(kF32, {1 << 24, 3}), randn(kF32, {3})), a + b);
+  BENCH_CASE("nearby/add_channel_bias_f16", 0, (randn(kF16, {256, 256, 31, 31}), randn(kF16, {256, 1, 1})), a + b);
+  BENCH_CASE("nearby/add_1m_f32", 0, (randn(kF32, {1 << 20}), randn(kF32, {1 << 20})), a + b);
+  BENCH_CASE("nearby/scale_image_u8", 0, (ints(kU8, 256, {8192, 8192})), a / 255);
+  BENCH_CASE("nearby/compare_bf16", 0, (randn(kBF16, {8192, 8192})), a > 0.5);
+  BENCH_CASE("nearby/gelu_bf16", 0, (randn(kBF16, {8192, 8192})), gelu(a));
+  BENCH_CASE("nearby/exp_f64", 0, (randn(kF64, {8192, 4096})), a.exp());
+  BENCH_CASE("nearby/pow_f32", 0, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 8192})), a.pow(b));
+  BENCH_CASE("nearby/masked_fill_f32", 0, (randn(kF32, {8192, 8192}), mask(0.5, {8192})), a.masked_fill(b, 0));
+  BENCH_CASE("nearby/cast_f32_to_u8", 0, (randn(kF32, {8192, 8192})), a.to(kU8));
+  BENCH_CASE("nearby/cast_i64_to_f32", 0, (ints(kI64, 100, {8192, 4096})), a.to(kF32));
+  BENCH_CASE("nearby/transpose_odd_u8", 0, (ints(kU8, 256, {16383, 16381}).t()), a.contiguous());
+  BENCH_CASE("nearby/transpose_f64", 0, (randn(kF64, {8192, 4096}).t()), a.contiguous());
+  BENCH_CASE("nearby/transpose_8x8_f32", 0, (randn(kF32, {1 << 20, 8, 8}).mT()), a.contiguous());
+  BENCH_CASE("nearby/nchw_to_nhwc_3_f32", 0, (randn(kF32, {8, 3, 1080, 1920}).permute({0, 2, 3, 1})), a.contiguous());
+  BENCH_CASE("nearby/swap_heads_bf16", 0, (randn(kBF16, {32, 1024, 32, 64}).transpose(1, 2)), a.contiguous());
+  BENCH_CASE("nearby/flip_f16", 0, (randn(kF16, {8192, 8192})), a.flip(1));
+  BENCH_CASE("nearby/sum_all_u8", 0, (ints(kU8, 256, {16384, 16384})), a.sum());
+  BENCH_CASE("nearby/sum_dim0_bf16", 0, (randn(kBF16, {16384, 8192})), a.sum(0));
+  BENCH_CASE("nearby/sum_dim0_odd_f16", 0, (randn(kF16, {16383, 8191})), a.sum(0));
+  BENCH_CASE("nearby/sum_rows_of_3_f32", 0, (randn(kF32, {1 << 24, 3})), a.sum(1));
+  BENCH_CASE("nearby/sum_rows_of_100_f16", 0, (randn(kF16, {1 << 20, 100})), a.sum(1));
+  BENCH_CASE("nearby/sum_3_columns_f32", 0, (randn(kF32, {1 << 24, 3})), a.sum(0));
+  BENCH_CASE("nearby/sum_2_rows_f32", 0, (randn(kF32, {2, 1 << 25})), a.sum(0));
+  BENCH_CASE("nearby/sum_1m_f32", 0, (randn(kF32, {1 << 20})), a.sum());
+  BENCH_CASE("nearby/mean_channels_f16", 0, (randn(kF16, {256, 256, 31, 31})), a.mean({0, 2, 3}));
+  BENCH_CASE("nearby/var_dim1_bf16", 0, (randn(kBF16, {16384, 8192})), a.var(1));
+  BENCH_CASE("nearby/norm_dim1_f64", 0, (randn(kF64, {8192, 4096})), a.norm(2, 1));
+  BENCH_CASE("nearby/norm_3_f32", 0, (randn(kF32, {8192, 8192})), a.norm(3));
+  BENCH_CASE("nearby/logsumexp_dim1_f32", 0, (randn(kF32, {8192, 8192})), a.logsumexp(1));
+  BENCH_CASE("nearby/amax_all_f16", 0, (randn(kF16, {16384, 8192})), a.amax());
+  BENCH_CASE("nearby/any_bool", 0, (mask(0.5, {16384, 16384})), a.any());
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (argc != 2) {
+    std::cerr << "usage: " << argv[0] << " cpu|cuda [--benchmark_filter=REGEX]\n";
+    return 2;
+  }
+  try {
+    bench::device() = at::Device(argv[1]);
+    bench::add_elementwise();
+    bench::add_copy();
+    bench::add_reduce();
+    bench::add_matmul();
+    bench::add_small();
+    bench::add_nearby();
+    benchmark::RunSpecifiedBenchmarks();
+    bench::running() = {};
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

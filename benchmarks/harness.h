@@ -1,0 +1,137 @@
+#pragma once
+
+// Everything here and in the cases compiles against this library and, with WITH_LIBTORCH, against libtorch.
+
+#ifdef WITH_LIBTORCH
+#include <ATen/ATen.h>
+#else
+#include <tensor/tensor.h>
+namespace at = tensor;
+#endif
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <random>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace bench {
+
+using at::Tensor;
+using Tensors = std::vector<Tensor>;
+
+inline at::Device& device() {
+  static at::Device chosen(at::kCPU);
+  return chosen;
+}
+
+inline void synchronize() {
+  if (!device().is_cuda()) return;
+#ifdef WITH_LIBTORCH
+  at::detail::getCUDAHooks().deviceSynchronize(0);
+#else
+  at::cuda::synchronize();
+#endif
+}
+
+/// Seeded draws from the host, repeated with a long prime period so that filling a gigabyte takes no time.
+template <class Distribution>
+Tensor draw(at::ScalarType dtype, at::IntArrayRef sizes, Distribution distribution) {
+  constexpr int64_t kPeriod = 1000003;
+  static std::mt19937_64 random(1);
+  Tensor result = at::empty(sizes, at::TensorOptions(dtype).device(device()));
+  std::vector<double> values(std::min(result.numel(), kPeriod));
+  for (double& value : values) value = static_cast<double>(distribution(random));
+  const Tensor period = at::from_blob(values.data(), {std::ssize(values)}, at::kDouble).to(device(), dtype);
+  for (const Tensor& part : result.view({-1}).split(kPeriod)) part.copy_(period.narrow(0, 0, part.numel()));
+  return result;
+}
+
+inline Tensor randn(at::ScalarType dtype, at::IntArrayRef sizes) {
+  return draw(dtype, sizes, std::normal_distribution());
+}
+
+inline Tensor ints(at::ScalarType dtype, int64_t bound, at::IntArrayRef sizes) {
+  return draw(dtype, sizes, std::uniform_int_distribution<int64_t>(0, bound - 1));
+}
+
+inline Tensor mask(double probability, at::IntArrayRef sizes) {
+  return draw(at::kBool, sizes, std::bernoulli_distribution(probability));
+}
+
+/// A window whose rows are neither aligned nor adjacent.
+inline Tensor holed(at::ScalarType dtype, int64_t rows, int64_t columns) {
+  return randn(dtype, {rows + 9, columns + 12}).narrow(0, 3, rows).narrow(1, 5, columns);
+}
+
+inline size_t bytes_of(const Tensor& tensor) { return tensor.nbytes(); }
+inline size_t bytes_of(const at::Scalar& /*number*/) { return 0; }
+inline size_t bytes_of(const std::tuple<Tensor, Tensor>& pair) {
+  return std::get<0>(pair).nbytes() + std::get<1>(pair).nbytes();
+}
+
+/// The wall clock, in seconds, of `calls` back-to-back calls and the wait for them.
+template <class Call>
+double time_batch(const Call& call, const Tensors& inputs, int64_t calls) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t i = 0; i < calls; ++i) benchmark::DoNotOptimize(call(inputs));
+  synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The inputs of the case that is running, which its five batches share.
+struct Running {
+  std::string name;
+  Tensors inputs;
+  int64_t calls = 0;
+  size_t bytes = 0;
+};
+
+inline Running& running() {
+  static Running current;
+  return current;
+}
+
+/// Registers a case. `target` is the goal on an H100 in microseconds, or 0 if it has none.
+template <class Call>
+void add_case(const std::string& name, double target, const std::function<Tensors()>& make_inputs, Call call) {
+  constexpr double kBatchSeconds = 0.02;
+  const auto measure = [=](benchmark::State& state) {
+    Running& run = running();
+    if (run.name != name) {
+      run = {};
+      run = {name, make_inputs()};
+      run.bytes = bytes_of(call(run.inputs));
+      for (const Tensor& input : run.inputs) run.bytes += input.nbytes();
+      synchronize();
+      for (run.calls = 1; time_batch(call, run.inputs, run.calls) < kBatchSeconds / 2;) run.calls *= 2;
+    }
+    while (state.KeepRunning())
+      state.SetIterationTime(time_batch(call, run.inputs, run.calls) / static_cast<double>(run.calls));
+    state.counters["bytes"] = static_cast<double>(run.bytes);
+    state.counters["target"] = target;
+  };
+  benchmark::RegisterBenchmark(name.c_str(), measure)
+      ->UseManualTime()
+      ->Iterations(1)
+      ->Repetitions(5)
+      ->ReportAggregatesOnly()
+      ->Unit(benchmark::kMicrosecond);
+}
+
+}  // namespace bench
+
+#define BENCH_LIST(...) __VA_ARGS__
+
+/// A case: its name, its target, its inputs in parentheses, and a call in terms of the inputs `a`, `b` and `c`.
+#define BENCH_CASE(name, target, inputs, ...)                                                               \
+  ::bench::add_case(                                                                                        \
+      name, target, [] { return ::bench::Tensors{BENCH_LIST inputs}; },                                     \
+      [](const ::bench::Tensors& x) {                                                                       \
+        [[maybe_unused]] const ::bench::Tensor &a = x.front(), &b = x[x.size() > 1 ? 1 : 0], &c = x.back(); \
+        return __VA_ARGS__;                                                                                 \
+      })

@@ -1,0 +1,22 @@
+# Without a choice of architectures, builds for this machine's GPUs, or for the H100 if it has none.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(
+    COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE capabilities ERROR_QUIET RESULT_VARIABLE failed)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${capabilities}")
+  if(failed OR NOT capabilities)
+    set(capabilities 9.0)
+  endif()
+  list(REMOVE_DUPLICATES capabilities)
+  string(REPLACE "." "" capabilities "${capabilities}")
+  set(CMAKE_CUDA_ARCHITECTURES "${capabilities}" CACHE STRING "The GPU architectures to build for")
+endif()
+
+enable_language(CUDA)
+find_package(CUDAToolkit 12.0 REQUIRED)
+
+# CMake learns that nvcc has C++20 in 3.25.2, one release after Debian 12's.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+endif()

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "tensor/export.h"
+
+namespace tensor {
+
+namespace detail {
+[[noreturn]] TENSOR_API void fail_array_index(size_t index, size_t size);
+}
+
+/// A read-only window on consecutive values that it does not own. Use it for parameters, not to keep values.
+template <class T>
+class ArrayRef {
+ public:
+  using value_type = T;
+  using iterator = const T*;
+  using const_iterator = const T*;
+
+  constexpr ArrayRef() = default;
+  constexpr ArrayRef(const T& one) : data_(&one), size_(1) {}
+  constexpr ArrayRef(const T* data, size_t size) : data_(data), size_(size) {}
+  /// A template, so that `{0, 2}` never reads as a null pointer and a size.
+  template <class Pointer>
+    requires std::is_convertible_v<Pointer*, const T*>
+  constexpr ArrayRef(Pointer* first, Pointer* last) : data_(first), size_(static_cast<size_t>(last - first)) {}
+  constexpr ArrayRef(const std::initializer_list<T>& values) : ArrayRef(std::data(values), values.size()) {}
+  template <class Allocator>
+  constexpr ArrayRef(const std::vector<T, Allocator>& values) : data_(values.data()), size_(values.size()) {}
+  template <size_t N>
+  constexpr ArrayRef(const std::array<T, N>& values) : data_(values.data()), size_(N) {}
+  template <size_t N>
+  constexpr ArrayRef(const T (&values)[N]) : data_(values), size_(N) {}
+
+  constexpr const T* data() const { return data_; }
+  constexpr size_t size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr const T& operator[](size_t index) const { return data_[index]; }
+  constexpr const T& front() const { return at(0); }
+  constexpr const T& back() const { return at(size_ - 1); }
+
+  /// The value at `index`; throws IndexError past the end.
+  constexpr const T& at(size_t index) const {
+    if (index >= size_) detail::fail_array_index(index, size_);
+    return data_[index];
+  }
+
+  /// `count` values from `first` on.
+  constexpr ArrayRef slice(size_t first, size_t count) const {
+    if (first > size_ || count > size_ - first) detail::fail_array_index(first + count, size_);
+    return ArrayRef(data_ + first, count);
+  }
+
+  /// Everything from `first` on.
+  constexpr ArrayRef slice(size_t first) const { return slice(first, first < size_ ? size_ - first : 0); }
+
+  /// An owning copy.
+  std::vector<T> vec() const { return std::vector<T>(begin(), end()); }
+
+  constexpr bool equals(ArrayRef other) const {
+    if (size_ != other.size_) return false;
+    for (size_t i = 0; i < size_; ++i) {
+      if (data_[i] != other.data_[i]) return false;
+    }
+    return true;
+  }
+
+  friend constexpr bool operator==(ArrayRef a, ArrayRef b) { return a.equals(b); }
+
+ private:
+  const T* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+/// Sizes, strides or a list of dimensions.
+using IntArrayRef = ArrayRef<int64_t>;
+
+/// A list of dimensions, or `std::nullopt` or `{}` for none given.
+class OptionalIntArrayRef {
+ public:
+  constexpr OptionalIntArrayRef() = default;
+  constexpr OptionalIntArrayRef(std::nullopt_t /*absent*/) {}
+  constexpr OptionalIntArrayRef(const int64_t& one) : values_(one) {}
+  constexpr OptionalIntArrayRef(const std::initializer_list<int64_t>& values) : values_(IntArrayRef(values)) {}
+  template <class List>
+    requires(std::is_convertible_v<const List&, IntArrayRef> && !std::is_arithmetic_v<List>)
+  constexpr OptionalIntArrayRef(const List& values) : values_(IntArrayRef(values)) {}
+  template <class T>
+  constexpr OptionalIntArrayRef(const std::optional<T>& values) {
+    if (values) values_ = IntArrayRef(*values);
+  }
+
+  constexpr bool has_value() const { return values_.has_value(); }
+  /// The list, which is empty if there is none.
+  constexpr IntArrayRef operator*() const { return values_.value_or(IntArrayRef()); }
+
+ private:
+  std::optional<IntArrayRef> values_;
+};
+
+/// Prints as `[2, 3]`.
+TENSOR_API std::ostream& operator<<(std::ostream& stream, IntArrayRef values);
+
+}  // namespace tensor

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <type_traits>
+
+#include "tensor/scalar.h"
+#include "tensor/tensor_base.h"
+
+namespace tensor {
+
+/// A parameter that takes a tensor or a number, or, where it is optional, `std::nullopt` or `{}`.
+/// It refers to the tensor and does not keep it alive.
+class Operand {
+ public:
+  Operand() = default;
+  Operand(std::nullopt_t /*absent*/) {}
+  Operand(const Tensor& value) : tensor_(&value) {}
+  template <class T>
+    requires std::is_convertible_v<T, Scalar>
+  Operand(const T& value) : number_(value), is_number_(true) {}
+  template <class T>
+  Operand(const std::optional<T>& value) : Operand(value ? Operand(*value) : Operand()) {}
+
+  bool is_tensor() const { return tensor_ != nullptr; }
+  bool is_number() const { return is_number_; }
+  /// Needs `is_tensor()`.
+  const Tensor& tensor() const { return *tensor_; }
+  /// Needs `is_number()`.
+  const Scalar& number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Scalar number_;
+  bool is_number_ = false;
+};
+
+/// The dtype in which two operands combine. Within a category (bool, integer, float) a tensor with dimensions
+/// outranks a 0-dimensional one, which outranks a number.
+TENSOR_API ScalarType result_type(const Operand& a, const Operand& b);
+
+}  // namespace tensor

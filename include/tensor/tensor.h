@@ -1,0 +1,87 @@
+#pragma once
+
+// The header to include: the Tensor class, its operators and every operation.
+
+#include "tensor/binary.h"
+#include "tensor/copy.h"
+#include "tensor/cpu.h"
+#include "tensor/cuda.h"
+#include "tensor/error.h"
+#include "tensor/extremes.h"
+#include "tensor/factory.h"
+#include "tensor/files.h"
+#include "tensor/matmul.h"
+#include "tensor/norm.h"
+#include "tensor/print.h"
+#include "tensor/reduce.h"
+#include "tensor/tensor_base.h"
+#include "tensor/ternary.h"
+#include "tensor/unary.h"
+#include "tensor/view.h"
+
+namespace tensor {
+
+/// A strided array on the CPU or a GPU. Copying a Tensor copies the handle; `clone` copies the elements.
+class Tensor : public TensorBase,
+               public detail::FactoryMethods<Tensor>,
+               public detail::ViewMethods<Tensor>,
+               public detail::CopyMethods<Tensor>,
+               public detail::UnaryMethods<Tensor>,
+               public detail::BinaryMethods<Tensor>,
+               public detail::TernaryMethods<Tensor>,
+               public detail::ReduceMethods<Tensor>,
+               public detail::ExtremesMethods<Tensor>,
+               public detail::NormMethods<Tensor>,
+               public detail::MatmulMethods<Tensor> {
+ public:
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+
+  /// Assigning to a temporary writes its elements: `a[0] = b`, `a[1] = 5`.
+  Tensor& operator=(const Tensor& source) && { return copy_(source); }
+  Tensor& operator=(const Scalar& value) && { return fill_(value); }
+
+  Tensor operator-() const { return neg(); }
+  Tensor operator~() const { return bitwise_not(); }
+  Tensor& operator+=(const Operand& other) { return add_(other); }
+  Tensor& operator-=(const Operand& other) { return sub_(other); }
+  Tensor& operator*=(const Operand& other) { return mul_(other); }
+  Tensor& operator/=(const Operand& other) { return div_(other); }
+  Tensor& operator%=(const Operand& other) { return remainder_(other); }
+  Tensor& operator&=(const Operand& other) { return bitwise_and_(other); }
+  Tensor& operator|=(const Operand& other) { return bitwise_or_(other); }
+  Tensor& operator^=(const Operand& other) { return bitwise_xor_(other); }
+};
+
+/// A list of tensors as a parameter.
+using TensorList = ArrayRef<Tensor>;
+
+#define TENSOR_OPERATOR(symbol, function)                                                    \
+  inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return function(a, b); } \
+  inline Tensor operator symbol(const Tensor& a, const Scalar& b) { return function(a, b); } \
+  inline Tensor operator symbol(const Scalar& a, const Tensor& b) { return function(a, b); } \
+  static_assert(true)
+
+TENSOR_OPERATOR(+, add);
+TENSOR_OPERATOR(-, sub);
+TENSOR_OPERATOR(*, mul);
+TENSOR_OPERATOR(/, div);
+TENSOR_OPERATOR(%, remainder);
+TENSOR_OPERATOR(&, bitwise_and);
+TENSOR_OPERATOR(|, bitwise_or);
+TENSOR_OPERATOR(^, bitwise_xor);
+TENSOR_OPERATOR(==, eq);
+TENSOR_OPERATOR(!=, ne);
+TENSOR_OPERATOR(<, lt);
+TENSOR_OPERATOR(<=, le);
+TENSOR_OPERATOR(>, gt);
+TENSOR_OPERATOR(>=, ge);
+
+#undef TENSOR_OPERATOR
+#undef TENSOR_METHODS_OF
+
+}  // namespace tensor

@@ -1,0 +1,195 @@
+#pragma once
+
+// One thread's work in the strided and tiled kernels: load a packet of each input, convert, apply, convert, store.
+// The function, the operands' dtypes and whether they are vectors are chosen at run time. Every thread of a launch
+// chooses alike, and only once a packet, which costs little and spares a kernel for each combination.
+
+#include "kernels/elementwise/evaluate.cuh"
+
+namespace tensor::kernels {
+
+template <class Group, class T, bool ReadsShared = false>
+class PacketMap {
+ public:
+  static constexpr int kInputs = Group::kSignature.inputs;
+  /// Costly functions need more registers, and hide latency with their own arithmetic.
+  static constexpr int kResidentBlocks = Group::kSignature.uses_library || kInputs == 3 ? 4 : kInputs == 2 ? 5 : 6;
+
+  /// `first` has the address of each operand's first element, and `count` elements, at least 1, are real.
+  TENSOR_INLINE static void run(const MapArguments& arguments, const PacketOperand (&operands)[kMapOperands],
+                                char* const (&first)[1 + kInputs], int count) {
+    Evaluator<Group, T> evaluator(arguments, [&](int i) { return operands[i + 1].data == nullptr; });
+    Packet<T> inputs[kInputs];
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+#pragma unroll
+      for (Pack<T, kWidth>& pack : inputs[i].packs) pack = evaluator.template number<kWidth>(i);
+    }
+    load_inputs(operands, first, count, inputs);
+
+    Packet<Output> results{};
+    const int member = Group::Members::kSize == 1 ? 0 : arguments.member;
+    math::with_type_at(typename Group::Members(), member, [&]<class Function>() {
+      if constexpr (math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
+#pragma unroll
+        for (int k = 0; k < kPacks; ++k) {
+          Pack<T, kWidth> packs[kInputs];
+#pragma unroll
+          for (int i = 0; i < kInputs; ++i) packs[i] = inputs[i].packs[k];
+          results.packs[k] = evaluator.template apply<Function>(packs, count - k * kWidth);
+        }
+      }
+    });
+    store_output(operands[0], first[0], count, results);
+    evaluator.report_fault();
+  }
+
+ private:
+  using Output = typename Group::template Output<T>;
+  static constexpr int kWidth = pack_width(sizeof(T));
+  static constexpr int kPacks = packet_packs(sizeof(T));
+
+  template <class Element>
+  struct Packet {
+    Pack<Element, kWidth> packs[kPacks];
+  };
+
+  /// Pack k, or the last real one if there are fewer: loading that again is cheaper than a predicate.
+  TENSOR_INLINE static int real_pack(int k, int count) {
+    return min<int>(k, static_cast<uint32_t>(count - 1) / kWidth);
+  }
+
+  template <class Stored>
+  TENSOR_INLINE static Pack<Stored, kWidth> gather(const PacketOperand& operand, const char* first, int count, int k) {
+    const int pack = real_pack(k, count);
+    return Pack<Stored, kWidth>::gather(first + pack * operand.pack_step, operand.element_step, count - pack * kWidth);
+  }
+
+  /// Words of shared memory may reach past the tile's last element, into its padding.
+  TENSOR_INLINE static Packet<T> load_crosswise(const PacketOperand& operand, const char* first) {
+    constexpr int kWords = kPacks * sizeof(T) / sizeof(uint32_t);
+    Pack<T, kPacks> lines[kWidth];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const uint32_t start = static_cast<uint32_t>(__cvta_generic_to_shared(first)) + i * operand.element_step;
+      const auto* words = static_cast<const uint32_t*>(__cvta_shared_to_generic(start & ~3U));
+#pragma unroll
+      for (int word = 0; word < kWords; ++word) {
+        const uint32_t next = word + 1 < kWords || start % 4 != 0 ? words[word + 1] : 0;
+        lines[i].words[word] = __funnelshift_r(words[word], next, 8 * start);
+      }
+    }
+    Packet<T> packet;
+    transpose(lines, packet.packs);
+    return packet;
+  }
+
+  template <class Stored>
+  TENSOR_INLINE static Packet<Stored> load(const PacketOperand& operand, const char* first, int count) {
+    if constexpr (ReadsShared && std::is_same_v<Stored, T> && sizeof(T) <= 2) {
+      if (operand.access == Access::kCrosswise) return load_crosswise(operand, first);
+    }
+    Packet<Stored> packet;
+    if (operand.access == Access::kVectors) {
+#pragma unroll
+      for (int k = 0; k < kPacks; ++k) {
+        packet.packs[k] = Pack<Stored, kWidth>::load(first + real_pack(k, count) * operand.pack_step);
+      }
+    } else {
+#pragma unroll
+      for (int k = 0; k < kPacks; ++k) packet.packs[k] = gather<Stored>(operand, first, count, k);
+    }
+    return packet;
+  }
+
+  /// Calls `body(k)` in a loop that is not unrolled, with pack k of the packet in its first place.
+  template <class Element, class Body>
+  TENSOR_INLINE static void rotate_through(Packet<Element>& packet, const Body& body) {
+#pragma unroll 1
+    for (int k = 0; k < kPacks; ++k) {
+      body(k);
+      const Pack<Element, kWidth> front = packet.packs[0];
+#pragma unroll
+      for (int i = 1; i < kPacks; ++i) packet.packs[i - 1] = packet.packs[i];
+      packet.packs[kPacks - 1] = front;
+    }
+  }
+
+  TENSOR_INLINE static Packet<T> load_converted(const PacketOperand& operand, const char* first, int count) {
+    Packet<T> packet{};
+    math::dispatch(operand.dtype, [&]<class Stored>() {
+      if constexpr (std::is_same_v<Stored, T> ||
+                    !(Group::kSignature.narrows || canCast(math::kDtypeOf<Stored>, math::kDtypeOf<T>))) {
+        return;
+      } else if constexpr (sizeof(Stored) * kWidth > kVectorBytes ||
+                           (sizeof(Stored) > sizeof(T) && !Group::kSignature.narrows)) {
+        // A whole packet of a wider type would crowd the registers, and outside casts only lone values are wider.
+        rotate_through(
+            packet, [&](int k) { packet.packs[0] = gather<Stored>(operand, first, count, k).template convert<T>(); });
+      } else {
+        const Packet<Stored> stored = load<Stored>(operand, first, count);
+#pragma unroll
+        for (int k = 0; k < kPacks; ++k) packet.packs[k] = stored.packs[k].template convert<T>();
+      }
+    });
+    return packet;
+  }
+
+  TENSOR_INLINE static void load_inputs(const PacketOperand (&operands)[kMapOperands],
+                                        char* const (&first)[1 + kInputs], int count, Packet<T> (&inputs)[kInputs]) {
+    // Inputs that need no conversion go first: nothing waits for them, so they are in flight along with the others.
+    bool converts = false;
+#pragma unroll
+    for (int i = 0; i < kInputs; ++i) {
+      const PacketOperand& operand = operands[i + 1];
+      if (operand.data == nullptr) continue;
+      converts |= operand.dtype != math::kDtypeOf<T>;
+      if (operand.dtype == math::kDtypeOf<T>) inputs[i] = load<T>(operand, first[i + 1], count);
+    }
+    if (!converts) return;
+    // Not unrolled, so that the code of the conversions is there once.
+#pragma unroll 1
+    for (int i = 0; i < kInputs; ++i) {
+      const PacketOperand& operand = operands[i + 1];
+      if (operand.data == nullptr || operand.dtype == math::kDtypeOf<T>) continue;
+      const char* address = first[1];
+#pragma unroll
+      for (int j = 1; j < kInputs; ++j) address = j == i ? first[j + 1] : address;
+      const Packet<T> packet = load_converted(operand, address, count);
+#pragma unroll
+      for (int j = 0; j < kInputs; ++j) {
+        if (j == i) inputs[j] = packet;
+      }
+    }
+  }
+
+  template <class Stored>
+  TENSOR_INLINE static void store(const PacketOperand& operand, char* first, int count, int k,
+                                  const Pack<Stored, kWidth>& pack) {
+    char* address = first + k * operand.pack_step;
+    if (operand.access != Access::kVectors) {
+      pack.scatter(address, operand.element_step, count - k * kWidth);
+    } else if (k * kWidth < count) {
+      pack.store(address);
+    }
+  }
+
+  TENSOR_INLINE static void store_output(const PacketOperand& operand, char* first, int count,
+                                         Packet<Output>& results) {
+    // A cast converts on its way in.
+    if (Group::kSignature.narrows || operand.dtype == math::kDtypeOf<Output>) {
+#pragma unroll
+      for (int k = 0; k < kPacks; ++k) store(operand, first, count, k, results.packs[k]);
+      return;
+    }
+    rotate_through(results, [&](int k) {
+      math::dispatch(operand.dtype, [&]<class Stored>() {
+        if constexpr (!std::is_same_v<Stored, Output> && canCast(math::kDtypeOf<Output>, math::kDtypeOf<Stored>)) {
+          store(operand, first, count, k, results.packs[0].template convert<Stored>());
+        }
+      });
+    });
+  }
+};
+
+}  // namespace tensor::kernels

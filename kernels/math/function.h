@@ -1,0 +1,71 @@
+#pragma once
+
+// An elementwise function is a struct with a `kRule` and a static `apply`, which takes its inputs and then up to
+// three parameters, all in the compute type.
+
+#include "kernels/math/elementary.h"
+
+namespace tensor::math {
+
+inline constexpr int kMaxInputs = 3;
+inline constexpr int kMaxParameters = 3;
+
+/// What the front end needs to know of a function.
+struct Rule {
+  const char* name;
+  Domain domain;
+  /// A number beside a 16-bit tensor keeps float precision, instead of being rounded to 16 bits first.
+  bool wide_numbers = false;
+  /// A number that does not fit the dtype is refused, instead of wrapping.
+  bool checked_numbers = false;
+  /// The first input is a bool tensor that takes no part in promotion. It arrives as 0 or 1.
+  bool masked = false;
+  /// The second input is a divisor. An integer one that is 0 is a fault, and `apply` must merely survive it.
+  bool divides = false;
+};
+
+/// What a group's functions have in common.
+struct Signature {
+  int inputs;
+  /// The result is bool, whatever the inputs are.
+  bool predicate = false;
+  /// The CPU runs the float formulas on its vector type, as they call what a compiler cannot vectorise.
+  bool uses_library = false;
+  /// Inputs may be of a higher category than the dtype computed in, as in a cast from float to integer.
+  bool narrows = false;
+};
+
+/// Functions that share the GPU's strided kernels. Keeping cheap and costly functions apart keeps the registers of
+/// the cheap ones few.
+template <Signature Shape, class... Functions>
+struct Group {
+  static constexpr Signature kSignature = Shape;
+  using Members = TypeList<Functions...>;
+
+  template <class T>
+  using Output = std::conditional_t<Shape.predicate, Bool, T>;
+
+  static constexpr bool supports(ScalarType dtype) { return (contains(Functions::kRule.domain, dtype) || ...); }
+};
+
+struct Parameters {
+  Number values[kMaxParameters];
+};
+
+/// Calls `Function::apply` on `arguments`, followed by as many parameters, of type `Parameter`, as it takes.
+template <class Function, class Parameter, int Next = 0, class T, class... Rest>
+TENSOR_INLINE auto evaluate(const Parameters& parameters, T first, Rest... rest) {
+  if constexpr (requires { Function::apply(first, rest...); }) {
+    return Function::apply(first, rest...);
+  } else {
+    static_assert(Next < kMaxParameters, "apply takes more than the inputs and parameters");
+    const T parameter(parameters.values[Next].template as<Parameter>());
+    return evaluate<Function, Parameter, Next + 1>(parameters, first, rest..., parameter);
+  }
+}
+
+/// Whether a second input of 0 has to be reported.
+template <class Function, class T>
+inline constexpr bool kFaultsOnZero = Function::kRule.divides && std::is_integral_v<T>;
+
+}  // namespace tensor::math

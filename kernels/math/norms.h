@@ -1,0 +1,168 @@
+#pragma once
+
+// Reducers that add a function of each element, and must not overflow before they undo it.
+
+#include "kernels/math/reducer.h"
+
+namespace tensor::math {
+
+struct OneNorm {
+  static constexpr Domain kDomain = Domain::kFloats;
+
+  template <class T>
+  struct State {
+    WideSum<T> sum;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) { sum.add(fabs(value)); }
+    TENSOR_INLINE void merge(const State& other) { sum.merge(other.sum); }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      results.set(0, sum.total());
+    }
+  };
+};
+
+struct TwoNorm {
+  static constexpr Domain kDomain = Domain::kFloats;
+
+  /// The square of any float is exact in a double.
+  template <class T>
+  struct State {
+    double squares = 0;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(double value, uint32_t /*position*/) { squares += value * value; }
+    TENSOR_INLINE void merge(const State& other) { squares += other.squares; }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      results.set(0, sqrt(squares));
+    }
+  };
+};
+
+/// Huge and tiny doubles are scaled by a power of two and summed apart from the rest (Blue's method).
+template <>
+struct TwoNorm::State<double> {
+  // Squares of the middle range, and of the outer ranges once scaled, are normal and leave room for 2^63 terms.
+  static constexpr double kMiddleEnd = 0x1p480;
+  static constexpr double kScale = 0x1p600;
+  WideSum<double> tiny;
+  WideSum<double> middle;
+  WideSum<double> huge;
+
+  TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+  TENSOR_INLINE void push(double value, uint32_t /*position*/) {
+    const auto square = [](double x) { return x * x; };
+    if (fabs(value) > kMiddleEnd) {
+      huge.add(square(value / kScale));
+    } else if (fabs(value) < 1 / kMiddleEnd && value != 0) {
+      tiny.add(square(value * kScale));
+    } else {
+      middle.add(square(value));
+    }
+  }
+  TENSOR_INLINE void merge(const State& other) {
+    tiny.merge(other.tiny);
+    middle.merge(other.middle);
+    huge.merge(other.huge);
+  }
+  TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    const double ordinary = sqrt(middle.total());
+    const double norm = hypot(hypot(sqrt(tiny.total()) / kScale, ordinary), sqrt(huge.total()) * kScale);
+    results.set(0, is_nan(ordinary) ? ordinary : norm);
+  }
+};
+
+/// A sum of weights that could overflow, held relative to the weight of a reference element.
+/// `ratio(a, b)` is the weight of a over that of b.
+template <class T, class Ratio>
+struct RelativeSum {
+  // The reference moves only for an element this much heavier. Each move then at least halves the old sum, and with
+  // it the rounding errors of earlier moves, which would otherwise add up over sorted input.
+  static constexpr T kHeadroom = 2;
+  WideSum<T> sum;
+  T reference;
+  Ratio ratio;
+
+  TENSOR_INLINE void add(T element, WideSum<T> multiple) {
+    const T weight = element == reference ? T(1) : ratio(element, reference);
+    if (weight > kHeadroom) {
+      sum.scale(1 / static_cast<double>(weight));
+      reference = element;
+    } else {
+      multiple.scale(weight);
+    }
+    sum.merge(multiple);
+  }
+  TENSOR_INLINE void push(T element, uint32_t /*position*/) { add(element, {.sum = 1}); }
+  TENSOR_INLINE void merge(const RelativeSum& other) { add(other.reference, other.sum); }
+};
+
+/// The norm for any finite p but 0.
+struct PowerNorm {
+  static constexpr Domain kDomain = Domain::kFloats;
+  static constexpr bool kComputeBound = true;
+
+  template <class T>
+  struct Ratio {
+    T p;
+    TENSOR_INLINE T operator()(T a, T b) const {
+      const T quotient = a / b;
+      // Where the quotient leaves the normal range, a small |p| can still bring the weight back into it.
+      const bool normal = quotient >= std::numeric_limits<T>::min() && quotient < kInfinity<T>;
+      return normal ? pow(quotient, p) : exp2(p * (log2(a) - log2(b)));
+    }
+  };
+
+  template <class T>
+  struct State : RelativeSum<T, Ratio<T>> {
+    TENSOR_INLINE static State initial(const ReduceParameters& parameters) {
+      return {{{}, parameters.power > 0 ? 0 : kInfinity<T>, {static_cast<T>(parameters.power)}}};
+    }
+    TENSOR_INLINE void push(T value, uint32_t position) { RelativeSum<T, Ratio<T>>::push(fabs(value), position); }
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+      const double total = this->sum.total();
+      const bool decided = !is_nan(total) && (this->reference == 0 || !is_finite(this->reference));
+      results.set(0, this->reference * (decided ? 1.0 : pow(total, 1 / parameters.power)));
+    }
+  };
+};
+
+struct ThreeNorm {
+  static constexpr Domain kDomain = Domain::kFloats;
+
+  /// The cube of any float is far inside a double's range.
+  struct Cubes {
+    double cubes = 0;
+
+    TENSOR_INLINE static Cubes initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(double value, uint32_t /*position*/) { cubes += value * value * fabs(value); }
+    TENSOR_INLINE void merge(const Cubes& other) { cubes += other.cubes; }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      results.set(0, std::cbrt(cubes));
+    }
+  };
+
+  template <class T>
+  using State = std::conditional_t<std::is_same_v<T, double>, PowerNorm::State<T>, Cubes>;
+};
+
+struct LogSumExp {
+  static constexpr Domain kDomain = Domain::kFloats;
+
+  struct Ratio {
+    template <class T>
+    TENSOR_INLINE T operator()(T a, T b) const {
+      return exp(a - b);
+    }
+  };
+
+  template <class T>
+  struct State : RelativeSum<T, Ratio> {
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {{{}, -kInfinity<T>, {}}}; }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      results.set(0, this->reference + log(this->sum.total()));
+    }
+  };
+};
+
+}  // namespace tensor::math

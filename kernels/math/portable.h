@@ -1,0 +1,33 @@
+#pragma once
+
+#include <type_traits>
+
+// kernels/math compiles as device code under nvcc and as host code everywhere else.
+#ifdef __CUDACC__
+#define TENSOR_INLINE __device__ __forceinline__
+#else
+#define TENSOR_INLINE [[gnu::always_inline]] inline
+#endif
+
+namespace tensor::math {
+
+template <class... Types>
+struct TypeList {
+  static constexpr int kSize = sizeof...(Types);
+
+  /// The position of T in the list, or -1.
+  template <class T>
+  static constexpr int kIndexOf = [] {
+    int index = 0;
+    return ((std::is_same_v<T, Types> || (++index, false)) || ...) ? index : -1;
+  }();
+};
+
+/// Calls `body.operator()<T>()` for the type T at `index` of the list, and for none if there is no such position.
+template <class... Types, class Body>
+TENSOR_INLINE void with_type_at(TypeList<Types...> /*list*/, int index, Body&& body) {
+  int position = 0;
+  static_cast<void>(((position++ == index && (body.template operator()<Types>(), true)) || ...));
+}
+
+}  // namespace tensor::math

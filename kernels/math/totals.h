@@ -1,0 +1,134 @@
+#pragma once
+
+// Reducers that add or multiply.
+
+#include "kernels/math/reducer.h"
+
+namespace tensor::math {
+
+/// sum and mean.
+struct Sum {
+  static constexpr Domain kDomain = Domain::kAll;
+
+  template <class T>
+  struct State {
+    WideSum<T> sum;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) { sum.add(value); }
+    TENSOR_INLINE void merge(const State& other) { sum.merge(other.sum); }
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+      if (parameters.divisor == 1) {
+        results.set(0, sum.total());
+      } else {
+        results.set(0, static_cast<double>(sum.total()) / parameters.divisor);
+      }
+    }
+  };
+};
+
+struct Product {
+  static constexpr Domain kDomain = Domain::kAll;
+
+  template <class T>
+  struct State {
+    using Wide = typename WideSum<T>::Term;
+    Wide product = 1;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) { merge({static_cast<Wide>(value)}); }
+    TENSOR_INLINE void merge(const State& other) {
+      product = static_cast<Wide>(modular(product) * modular(other.product));
+    }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      results.set(0, product);
+    }
+  };
+};
+
+/// count_nonzero and the 0-norm; with a quorum, all and any.
+struct NonzeroCount {
+  static constexpr Domain kDomain = Domain::kAll;
+
+  template <class T>
+  struct State {
+    int64_t count = 0;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) { count += value != T(0) ? 1 : 0; }
+    TENSOR_INLINE void merge(const State& other) { count += other.count; }
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+      results.set(0, parameters.quorum == 0 ? count : int64_t{count >= parameters.quorum});
+    }
+  };
+};
+
+/// var and std.
+struct Variance {
+  static constexpr Domain kDomain = Domain::kFloats;
+
+  TENSOR_INLINE static void finish(double squared_deviations, const ReduceParameters& parameters,
+                                   const Results& results) {
+    const double variance = greatest(squared_deviations, 0.0) / parameters.divisor;
+    results.set(0, parameters.power == 1 ? variance : sqrt(variance));
+  }
+
+  /// Sums of the distances from one of the elements, and of their squares. That element is near enough to the mean
+  /// for what cancels in double to stay below a float's last bit, and no element costs a division.
+  template <class T>
+  struct State {
+    double count = 0;
+    double origin = 0;
+    double sum = 0;
+    double squares = 0;
+
+    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) {
+      origin = count == 0 ? value : origin;
+      const double distance = value - origin;
+      count += 1;
+      sum += distance;
+      squares = fma(distance, distance, squares);
+    }
+    TENSOR_INLINE void merge(const State& other) {
+      origin = count == 0 ? other.origin : origin;
+      const double shift = other.origin - origin;
+      const double shifted_sum = fma(other.count, shift, other.sum);
+      count += other.count;
+      sum += shifted_sum;
+      squares += fma(shift, shifted_sum + other.sum, other.squares);
+    }
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+      Variance::finish(squares - sum * sum / count, parameters, results);
+    }
+  };
+};
+
+/// Doubles have no spare bits to cancel, so they follow the running mean (Welford's update, and Chan's to merge).
+template <>
+struct Variance::State<double> {
+  double count = 0;
+  double mean = 0;
+  WideSum<double> squares;
+
+  TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
+  TENSOR_INLINE void push(double value, uint32_t /*position*/) {
+    const double distance = value - mean;
+    count += 1;
+    mean += distance / count;
+    squares.add(distance * (value - mean));
+  }
+  TENSOR_INLINE void merge(const State& other) {
+    const double distance = other.mean - mean;
+    const double step = distance * (other.count == 0 ? 0 : other.count / (count + other.count));
+    squares.merge(other.squares);
+    squares.add(count * step * distance);
+    mean += step;
+    count += other.count;
+  }
+  TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+    Variance::finish(squares.total(), parameters, results);
+  }
+};
+
+}  // namespace tensor::math

@@ -1,0 +1,84 @@
+#pragma once
+
+// How states become results. Every merge has a fixed place in a fixed tree, so runs repeat bit for bit.
+
+#include "kernels/common/launch.cuh"
+#include "kernels/reduce/layout.h"
+
+namespace tensor::kernels {
+
+template <class Reducer, class T>
+using StateOf = typename Reducer::template State<math::Compute<T>>;
+
+/// How many loads of `bytes` a thread issues before it uses the first: enough to keep the memory busy at half
+/// occupancy, short of unrolling more than 32 pushes of narrow elements.
+template <class Reducer>
+constexpr int loads_in_flight(int bytes) {
+  return requires { Reducer::kComputeBound; } ? 1 : bytes == kVectorBytes ? 4 : 8;
+}
+
+/// Merges the states of threads `nearest`, 2 `nearest`, ... apart, within aligned teams of `team` threads, into the
+/// first `nearest` threads of each team. Both are powers of two, and the whole block calls this.
+template <class State>
+TENSOR_INLINE State merge_threads(State state, int nearest, int team) {
+  struct Words {
+    uint32_t word[sizeof(State) / sizeof(uint32_t)];
+  };
+  __shared__ Words exchange[kBlockThreads];
+#pragma unroll 1
+  for (int distance = team / 2; distance >= nearest; distance /= 2) {
+    Words words;
+    memcpy(&words, &state, sizeof(State));
+    if (distance >= kWarpThreads) {
+      exchange[threadIdx.x] = words;
+      __syncthreads();
+      words = exchange[threadIdx.x ^ distance];
+      __syncthreads();
+    } else {
+#pragma unroll
+      for (uint32_t& word : words.word) word = __shfl_xor_sync(~0U, word, distance);
+    }
+    State other;
+    memcpy(&other, &words, sizeof(State));
+    state.merge(other);
+  }
+  return state;
+}
+
+template <class State>
+TENSOR_INLINE void finish(const ReduceTargets& targets, const ReduceTargets::Kept::Offsets& offsets,
+                          const State& state) {
+  math::Results results = targets.first;
+#pragma unroll
+  for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += offsets.column[i + 1];
+  state.finish(targets.parameters, results);
+}
+
+/// Finishes a result, or leaves this block's share of it for `merge_partials`.
+template <class State>
+TENSOR_INLINE void deliver(const ReduceTargets& targets, uint32_t result, const ReduceTargets::Kept::Offsets& offsets,
+                           const State& state) {
+  if (targets.partials == nullptr) return finish(targets, offsets, state);
+  static_cast<State*>(targets.partials)[size_t{blockIdx.y} * targets.count + result] = state;
+}
+
+/// Lanes take consecutive results, and the rest of the block shares their splits.
+template <class State>
+__global__ void __launch_bounds__(kBlockThreads)
+    merge_partials(const __grid_constant__ MergeLayout layout, const __grid_constant__ ReduceTargets targets) {
+  const uint32_t lanes = 1U << layout.lanes_log2;
+  const uint32_t result = blockIdx.x * lanes + (threadIdx.x & (lanes - 1));
+  State state = State::initial(targets.parameters);
+  wait_for_earlier_kernels();
+  if (result < targets.count) {
+#pragma unroll 4
+    for (uint32_t split = threadIdx.x >> layout.lanes_log2; split < layout.splits;
+         split += kBlockThreads >> layout.lanes_log2) {
+      state.merge(static_cast<const State*>(targets.partials)[size_t{split} * targets.count + result]);
+    }
+  }
+  state = merge_threads(state, lanes, kBlockThreads);
+  if (threadIdx.x < lanes && result < targets.count) finish(targets, targets.kept.locate(result), state);
+}
+
+}  // namespace tensor::kernels

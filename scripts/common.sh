@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Installs what the build needs, into .deps/ where it can.
+
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+conda_client() {
+  local client
+  for client in micromamba mamba conda; do
+    have "$client" && echo "$client" && return
+  done
+  return 1
+}
+
+# conda_environment NAME PACKAGE...: makes .deps/NAME, unless it was made from the same list.
+conda_environment() {
+  local prefix=$root/.deps/$1 client
+  shift
+  [[ -f $prefix/packages && $(<"$prefix/packages") == "$*" ]] && return
+  client=$(conda_client) || die "installing $* needs micromamba, mamba or conda"
+  echo "Installing into $prefix: $*"
+  rm -rf "$prefix"
+  "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" ||
+    die "$client could not install $*"
+  echo "$*" >"$prefix/packages"
+}
+
+has_cxx20_compiler() {
+  "${CXX:-c++}" -std=c++20 -fopenmp -x c++ -fsyntax-only - 2>/dev/null <<<'
+    #include <omp.h>
+    #if !defined(__clang__) && __GNUC__ < 12
+    #error
+    #endif'
+}
+
+set_up_from_conda() {
+  conda_environment build 'cmake>=3.25' ninja ccache 'sleef>=3.5' openblas 'fmt>=9' 'catch2>=3.3' 'benchmark>=1.7'
+  export PATH=$root/.deps/build/bin:$PATH CMAKE_PREFIX_PATH=$root/.deps/build${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+  has_cxx20_compiler && return
+  conda_environment compiler gxx=13
+  export PATH=$root/.deps/compiler/bin:$PATH CXX=$root/.deps/compiler/bin/g++
+}
+
+# What a distribution lacks, or has too old, CMake fetches as pinned sources.
+set_up_from_distribution() {
+  local sudo=() packages
+  ((EUID == 0)) || sudo=(sudo)
+  if have apt-get; then
+    packages=(g++ git cmake ninja-build ccache libopenblas-dev libsleef-dev libfmt-dev libbenchmark-dev)
+    dpkg --status "${packages[@]}" &>/dev/null ||
+      { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "${packages[@]}"; } ||
+      die "could not install ${packages[*]}; install them, or a conda client such as micromamba"
+  elif have dnf; then
+    packages=(gcc-c++ git cmake ninja-build ccache openblas-devel fmt-devel)
+    rpm --query --quiet "${packages[@]}" || "${sudo[@]}" dnf install --assumeyes "${packages[@]}" ||
+      die "could not install ${packages[*]}; install them, or a conda client such as micromamba"
+  fi
+}
+
+set_up() {
+  if conda_client >/dev/null; then set_up_from_conda; else set_up_from_distribution; fi
+  has_cxx20_compiler || die "needs GCC 12 or newer with OpenMP; set CXX to one"
+  have ninja || die "needs ninja"
+  have cmake && printf '%s\n' 3.25 "$(cmake --version | grep -Eo '[0-9]+\.[0-9]+' | head -1)" | sort --check=quiet --version-sort ||
+    die "needs CMake 3.25 or newer"
+  if ! have nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH=$PATH:/usr/local/cuda/bin; fi
+  if have ccache; then
+    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+  fi
+}
+
+# configure PRESET [CMAKE OPTION...]
+configure() { cmake -S "$root" --preset "$@" --log-level=WARNING; }
+
+# build PRESET [TARGET...]
+build() {
+  local folder=$root/build/$1
+  shift
+  cmake --build "$folder" --parallel "$(nproc)" --target "${@:-all}"
+}

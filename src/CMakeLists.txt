@@ -1,0 +1,51 @@
+# Planners are plain arithmetic, kept apart so that tests can check them on a machine without a GPU.
+add_library(tensor_planners OBJECT
+  core/fail.cpp core/loop.cpp core/shape.cpp
+  cuda/map_plan.cpp cuda/reduce_plan.cpp)
+tensor_library_options(tensor_planners)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/core/(fail|loop|shape)\\.cpp$")
+add_library(tensor SHARED ${sources} $<TARGET_OBJECTS:tensor_planners>)
+add_library(tensor::tensor ALIAS tensor)
+tensor_library_options(tensor)
+target_include_directories(tensor INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads BLAS::BLAS tensor_sleef)
+target_link_options(tensor PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
+set_target_properties(tensor PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Always optimised and fully inlined, so that no shared inline function is left compiled for a wider instruction set
+# than its other callers may have. The test `simd_objects_share_no_code` checks that.
+function(tensor_add_instruction_set name)
+  add_library(tensor_${name} OBJECT cpu/simd/convert.cpp cpu/simd/map.cpp cpu/simd/reduce.cpp)
+  tensor_library_options(tensor_${name})
+  target_compile_definitions(tensor_${name} PRIVATE TENSOR_INSTRUCTION_SET=${name})
+  target_compile_options(tensor_${name} PRIVATE -O3 -fopenmp-simd -Wno-psabi ${ARGN})
+  target_link_libraries(tensor_${name} PRIVATE tensor_sleef)
+  target_sources(tensor PRIVATE $<TARGET_OBJECTS:tensor_${name}>)
+endfunction()
+
+tensor_add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  tensor_add_instruction_set(avx2 ${avx2})
+  tensor_add_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+endif()
+
+if(TENSOR_CUDA)
+  file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/instances/*.cu)
+  list(FILTER sources EXCLUDE REGEX "/(absent|[a-z_]+_plan)\\.cpp$")
+  target_sources(tensor PRIVATE ${sources})
+  # The static runtime finds the driver when it is first called, so the library loads on a machine without one.
+  target_link_libraries(tensor PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  target_compile_definitions(tensor PRIVATE TENSOR_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    target_compile_options(tensor PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
+  endif()
+else()
+  target_sources(tensor PRIVATE cuda/absent.cpp)
+endif()

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <initializer_list>
+#include <ostream>
+#include <string>
+
+#include "tensor/error.h"
+
+namespace tensor {
+
+/// A reference to anything printable. Erasing the type keeps the code at each failing call small.
+class MessagePart {
+ public:
+  template <class T>
+  MessagePart(const T& value)
+      : value_(&value),
+        print_([](std::ostream& stream, const void* part) { stream << *static_cast<const T*>(part); }) {}
+  MessagePart(const char* text)
+      : value_(text),
+        print_([](std::ostream& stream, const void* part) { stream << static_cast<const char*>(part); }) {}
+
+  void print(std::ostream& stream) const { print_(stream, value_); }
+
+ private:
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+/// The parts, printed one after another.
+std::string join(std::initializer_list<MessagePart> parts);
+
+/// Throws "operation: parts...".
+template <class Exception = Error, class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const char* operation, const Parts&... parts) {
+  throw Exception(join({operation, ": ", parts...}));
+}
+
+}  // namespace tensor

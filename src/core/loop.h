@@ -1,0 +1,106 @@
+#pragma once
+
+// The planner of every strided loop. Nothing here touches the heap.
+
+#include <cstdint>
+
+#include "src/core/shape.h"
+#include "src/core/view.h"
+
+namespace tensor {
+
+inline constexpr int kMaxOperands = 4;
+
+/// A nest of loops over several operands at once, the fastest first.
+struct Loop {
+  struct Dim {
+    int64_t size;
+    /// In bytes, for each operand.
+    int64_t strides[kMaxOperands];
+  };
+
+  Loop() {}  // Not defaulted: `Loop{}` would then zero all the dimensions.
+
+  int64_t numel() const {
+    int64_t product = 1;
+    for (int dim = 0; dim < rank; ++dim) product *= dims[dim].size;
+    return product;
+  }
+
+  int rank = 0;
+  int operands = 0;
+  /// Null for an operand that is not in memory; its strides are 0.
+  char* data[kMaxOperands] = {};
+  ScalarType dtypes[kMaxOperands] = {};
+  Dim dims[kMaxRank];
+};
+
+/// Orders the dimensions of `sizes` by the first operand's strides, drops those of size 1 and merges neighbours that
+/// every operand walks as one. Operands are broadcast to `sizes`. The result has at least one dimension.
+Loop plan_loop(IntArrayRef sizes, ArrayRef<View> operands);
+
+/// The dimension other than 0 along which an operand is fastest, or 0. Where it is not 0, a plain walk of the loop
+/// would use only a sliver of each cache line of that operand, and the loop should be tiled.
+int transposed_dim(const Loop& loop, int operand);
+
+/// The longest dimension from `first` on, or `first` if there is none.
+int longest_dim(const Loop& loop, int first);
+
+/// The largest distance in bytes between two elements of an operand.
+int64_t span(const Loop& loop, int operand);
+
+/// Positions `first` to `first + count` of one dimension.
+Loop narrow_loop(const Loop& loop, int dim, int64_t first, int64_t count);
+
+/// The dimension to halve so that, eventually, positions and the offsets of operands `first_operand` and up fit in
+/// 32 bits, or -1 if they already do.
+int dim_to_halve(const Loop& loop, int first_operand);
+
+/// Calls `body` on pieces of the loop, in order, each of which `dim_to_halve` accepts.
+template <class Body>
+void for_each_32_bit_piece(const Loop& loop, int first_operand, const Body& body) {
+  const int dim = dim_to_halve(loop, first_operand);
+  if (dim < 0) {
+    body(loop);
+    return;
+  }
+  // Cutting at a multiple of 256 keeps the second half as aligned as the first.
+  const int64_t size = loop.dims[dim].size;
+  const int64_t half = size > 1024 ? round_up(size / 2, 256) : size / 2;
+  for_each_32_bit_piece(narrow_loop(loop, dim, 0, half), first_operand, body);
+  for_each_32_bit_piece(narrow_loop(loop, dim, half, size - half), first_operand, body);
+}
+
+/// Walks the positions of a loop in order, keeping each operand's offset in bytes.
+class Cursor {
+ public:
+  Cursor(const Loop& loop, int64_t position);
+
+  int64_t index(int dim) const { return indices_[dim]; }
+  int64_t offset(int operand) const { return offsets_[operand]; }
+  char* address(int operand) const {
+    return loop_.data[operand] == nullptr ? nullptr : loop_.data[operand] + offsets_[operand];
+  }
+
+  void advance() {
+    for (int dim = 0; dim < loop_.rank; ++dim) {
+      const bool wraps = indices_[dim] + 1 == loop_.dims[dim].size;
+      move(dim, wraps ? -indices_[dim] : 1);
+      if (!wraps) return;
+    }
+  }
+
+ private:
+  void move(int dim, int64_t steps) {
+    indices_[dim] += steps;
+    for (int operand = 0; operand < kMaxOperands; ++operand) {
+      offsets_[operand] += steps * loop_.dims[dim].strides[operand];
+    }
+  }
+
+  const Loop& loop_;
+  int64_t offsets_[kMaxOperands] = {};
+  int64_t indices_[kMaxRank];
+};
+
+}  // namespace tensor

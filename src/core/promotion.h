@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "tensor/operand.h"
+
+namespace tensor {
+
+/// Finds the dtype in which several operands combine.
+class Promotion {
+ public:
+  void add_tensor(ScalarType dtype, int64_t rank) { raise(rank > 0 ? dimensioned_ : zero_dimensional_, dtype); }
+  void add_number(const Scalar& number) {
+    raise(numbers_, number.isFloatingPoint() ? get_default_dtype() : number.type());
+  }
+
+  /// Needs at least one operand.
+  ScalarType result() const { return combine(dimensioned_, combine(zero_dimensional_, numbers_)).value_or(kBool); }
+
+ private:
+  using Tier = std::optional<ScalarType>;
+
+  static void raise(Tier& tier, ScalarType dtype) { tier = tier ? promoteTypes(*tier, dtype) : dtype; }
+
+  /// The lower tier counts only if it is of a higher category.
+  static Tier combine(Tier higher, Tier lower) {
+    if (!higher || !lower) return higher ? higher : lower;
+    return canCast(*lower, *higher) ? higher : lower;
+  }
+
+  Tier dimensioned_;
+  Tier zero_dimensional_;
+  Tier numbers_;
+};
+
+}  // namespace tensor

@@ -1,0 +1,58 @@
+#pragma once
+
+// Arithmetic on sizes and strides. `op` is the operation that an error names.
+
+#include <bitset>
+#include <optional>
+
+#include "src/core/dims.h"
+
+namespace tensor {
+
+using DimSet = std::bitset<kMaxRank>;
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+/// `dim` counted from the front. A 0-dimensional tensor accepts 0 and -1.
+inline int64_t wrap_dim(const char* op, int64_t dim, int64_t rank) {
+  const int64_t bound = std::max<int64_t>(rank, 1);
+  if (dim < -bound || dim >= bound) fail<IndexError>(op, "dimension ", dim, " is out of range for rank ", rank);
+  return dim < 0 ? dim + bound : dim;
+}
+
+/// The same for a list, which must not repeat a dimension.
+DimSet wrap_dims(const char* op, IntArrayRef dims, int64_t rank);
+
+/// The number of elements. Refuses a rank above the limit, a negative size, and a count that overflows.
+int64_t checked_numel(const char* op, IntArrayRef sizes);
+
+/// The bytes that a Storage needs to hold a view. Also refuses negative strides and offsets.
+int64_t checked_extent(const char* op, IntArrayRef sizes, IntArrayRef strides, int64_t offset, ScalarType dtype);
+
+/// The sizes that two tensors broadcast to.
+Dims broadcast_sizes(const char* op, IntArrayRef a, IntArrayRef b);
+
+/// Whether `sizes` broadcast to exactly `target`.
+bool broadcasts_to(IntArrayRef sizes, IntArrayRef target);
+
+/// The strides of a dense tensor in a format other than Preserve.
+Dims dense_strides(const char* op, IntArrayRef sizes, MemoryFormat format = MemoryFormat::Contiguous);
+
+/// The strides of a dense tensor whose dimensions go from fastest to slowest as in `order`.
+Dims dense_strides_in_order(IntArrayRef sizes, IntArrayRef order);
+
+/// Dimensions from fastest to slowest, as the first of several layouts that tells two of them apart has them.
+/// Each layout is broadcast to `sizes`. Where none tells, the later dimension is the faster.
+Dims order_by_stride(IntArrayRef sizes, ArrayRef<Dims> layouts);
+
+/// The strides of a view broadcast to `rank` dimensions: 0 where it lacks a dimension or has one of size 1.
+Dims broadcast_strides(IntArrayRef sizes, IntArrayRef strides, size_t rank);
+
+/// Whether two layouts of these sizes put every element in the same place.
+bool same_strides(IntArrayRef sizes, IntArrayRef a, IntArrayRef b);
+
+/// The strides under which `new_sizes` walk the same elements in the same order, if there are any.
+std::optional<Dims> view_strides(IntArrayRef sizes, IntArrayRef strides, IntArrayRef new_sizes);
+
+}  // namespace tensor

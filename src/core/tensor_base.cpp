@@ -1,0 +1,65 @@
+#include "src/core/tensor_impl.h"
+
+namespace tensor {
+namespace {
+
+int64_t existing_dim(const char* op, const TensorImpl& tensor, int64_t dim) {
+  if (tensor.rank() == 0) fail<IndexError>(op, "a 0-dimensional tensor has no dimension ", dim);
+  return wrap_dim(op, dim, tensor.rank());
+}
+
+}  // namespace
+
+IntArrayRef TensorBase::sizes() const { return impl_of("sizes", *this).sizes(); }
+IntArrayRef TensorBase::strides() const { return impl_of("strides", *this).strides(); }
+int64_t TensorBase::size(int64_t dim) const { return sizes()[existing_dim("size", impl_of("size", *this), dim)]; }
+int64_t TensorBase::stride(int64_t dim) const {
+  return strides()[existing_dim("stride", impl_of("stride", *this), dim)];
+}
+int64_t TensorBase::storage_offset() const { return impl_of("storage_offset", *this).offset; }
+int64_t TensorBase::dim() const { return impl_of("dim", *this).rank(); }
+int64_t TensorBase::numel() const { return impl_of("numel", *this).numel(); }
+ScalarType TensorBase::scalar_type() const { return impl_of("dtype", *this).dtype; }
+Device TensorBase::device() const { return impl_of("device", *this).device(); }
+void* TensorBase::data_ptr() const { return impl_of("data_ptr", *this).data(); }
+
+Storage TensorBase::storage() const {
+  const TensorImpl& self = impl_of("storage", *this);
+  return detail::Access::wrap(self.storage, self.dtype);
+}
+
+bool TensorBase::is_contiguous(MemoryFormat format) const {
+  const TensorImpl& self = impl_of("is_contiguous", *this);
+  if (format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve) return self.layout.contiguous();
+  return self.rank() == (format == MemoryFormat::ChannelsLast ? 4 : 5) &&
+         same_strides(self.sizes(), self.strides(), dense_strides("is_contiguous", self.sizes(), format));
+}
+
+bool TensorBase::is_non_overlapping_and_dense() const {
+  return is_dense(impl_of("is_non_overlapping_and_dense", *this));
+}
+
+bool TensorBase::is_set_to(const TensorBase& other) const {
+  const TensorImpl& a = impl_of("is_set_to", *this);
+  const TensorImpl& b = impl_of("is_set_to", other);
+  return a.storage.get() == b.storage.get() && a.offset == b.offset && a.sizes() == b.sizes() &&
+         a.strides() == b.strides();
+}
+
+void* TensorBase::typed_data(ScalarType expected) const {
+  if (scalar_type() != expected) fail("data_ptr", "the tensor holds ", scalar_type(), ", not ", expected);
+  return data_ptr();
+}
+
+void TensorBase::check_accessible(size_t rank) const {
+  if (sizes().size() != rank) fail("accessor", "a tensor of sizes ", sizes(), " does not have rank ", rank);
+  if (!is_cpu()) fail("accessor", "the host cannot read a tensor on ", device(), "; call cpu() first");
+}
+
+size_t Storage::nbytes() const { return static_cast<size_t>(impl_of("nbytes", *this)->bytes); }
+Device Storage::device() const { return impl_of("device", *this)->device; }
+void* Storage::mutable_data() const { return impl_of("data", *this)->memory.data(); }
+bool Storage::resizable() const { return impl_of("resizable", *this)->resizable; }
+size_t Storage::use_count() const { return *this ? impl_->references.load(std::memory_order_relaxed) : 0; }
+
+}  // namespace tensor

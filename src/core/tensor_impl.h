@@ -1,0 +1,135 @@
+#pragma once
+
+// What the public handles point at.
+
+#include <atomic>
+#include <memory>
+
+#include "src/core/memory.h"
+#include "src/core/recycler.h"
+#include "src/core/shape.h"
+#include "src/core/view.h"
+#include "tensor/tensor.h"
+
+namespace tensor {
+namespace detail {
+
+struct StorageImpl : Recycled<StorageImpl> {
+  StorageImpl(Memory block, int64_t size, Device place, bool owned)
+      : memory(std::move(block)), bytes(size), device(place), resizable(owned) {}
+
+  std::atomic<size_t> references{1};
+  Memory memory;
+  int64_t bytes;
+  Device device;
+  bool resizable;
+};
+
+/// Sizes and strides, inline at ordinary ranks.
+class Layout {
+ public:
+  Layout(IntArrayRef sizes, IntArrayRef strides) { assign(sizes, strides); }
+
+  void assign(IntArrayRef sizes, IntArrayRef strides);
+  void swap_dims(size_t a, size_t b);
+
+  size_t rank() const { return rank_; }
+  IntArrayRef sizes() const { return {values(), rank_}; }
+  IntArrayRef strides() const { return {values() + capacity(), rank_}; }
+  int64_t numel() const { return numel_; }
+  bool contiguous() const { return contiguous_; }
+
+ private:
+  static constexpr size_t kInlineRank = 6;
+
+  size_t capacity() const { return spilled_ ? kMaxRank : kInlineRank; }
+  const int64_t* values() const { return spilled_ ? spilled_.get() : inline_; }
+  int64_t* values() { return spilled_ ? spilled_.get() : inline_; }
+
+  std::unique_ptr<int64_t[]> spilled_;
+  int64_t numel_;
+  uint32_t rank_;
+  bool contiguous_;
+  int64_t inline_[2 * kInlineRank];
+};
+
+struct TensorImpl : Recycled<TensorImpl> {
+  TensorImpl(Handle<StorageImpl> memory, ScalarType type, int64_t first, IntArrayRef sizes, IntArrayRef strides)
+      : storage(std::move(memory)), offset(first), dtype(type), layout(sizes, strides) {}
+
+  IntArrayRef sizes() const { return layout.sizes(); }
+  IntArrayRef strides() const { return layout.strides(); }
+  int64_t rank() const { return static_cast<int64_t>(layout.rank()); }
+  int64_t numel() const { return layout.numel(); }
+  Device device() const { return storage->device; }
+  char* data() const {
+    char* base = storage->memory.data();
+    return base == nullptr ? nullptr : base + offset * static_cast<int64_t>(elementSize(dtype));
+  }
+  View view() const { return {data(), dtype, sizes(), strides()}; }
+
+  std::atomic<size_t> references{1};
+  Handle<StorageImpl> storage;
+  int64_t offset;
+  ScalarType dtype;
+  Layout layout;
+};
+
+struct Access {
+  static TensorImpl* impl(const TensorBase& tensor) { return tensor.impl_.get(); }
+  static const Handle<StorageImpl>& impl(const Storage& storage) { return storage.impl_; }
+
+  static Tensor wrap(TensorImpl* impl) {
+    Tensor tensor;
+    tensor.impl_ = Handle<TensorImpl>(impl);
+    return tensor;
+  }
+  static Storage wrap(Handle<StorageImpl> impl, ScalarType dtype) {
+    Storage storage;
+    storage.impl_ = std::move(impl);
+    storage.dtype_ = dtype;
+    return storage;
+  }
+};
+
+}  // namespace detail
+
+using detail::StorageImpl;
+using detail::TensorImpl;
+using StorageHandle = detail::Handle<StorageImpl>;
+
+/// The insides of an operand, which must be defined.
+inline TensorImpl& impl_of(const char* op, const TensorBase& tensor) {
+  TensorImpl* impl = detail::Access::impl(tensor);
+  if (impl == nullptr) fail(op, "a tensor is undefined");
+  return *impl;
+}
+
+const StorageHandle& impl_of(const char* op, const Storage& storage);
+
+/// A tensor over a Storage. The caller has checked that it stays inside.
+inline Tensor make_tensor(StorageHandle storage, ScalarType dtype, int64_t offset, IntArrayRef sizes,
+                          IntArrayRef strides) {
+  return detail::Access::wrap(new TensorImpl(std::move(storage), dtype, offset, sizes, strides));
+}
+
+/// Another view of `base`'s Storage, with the same promise.
+inline Tensor make_view(const TensorImpl& base, IntArrayRef sizes, IntArrayRef strides, int64_t offset) {
+  return make_tensor(base.storage, base.dtype, offset, sizes, strides);
+}
+
+/// A new Storage on a resolved device.
+StorageHandle allocate_storage(const char* op, int64_t bytes, Device device);
+
+/// An uninitialised tensor on a resolved device, after checking the layout.
+Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device);
+/// The same, contiguous.
+Tensor allocate(const char* op, IntArrayRef sizes, ScalarType dtype, Device device);
+
+/// The strides of a dense tensor like `source`: in its order for Preserve.
+Dims strides_like(const char* op, const TensorImpl& source, MemoryFormat format = MemoryFormat::Preserve);
+
+/// Whether the elements fill their memory without gaps, in any order of the dimensions.
+bool is_dense(const TensorImpl& tensor);
+
+}  // namespace tensor

@@ -1,0 +1,108 @@
+#pragma once
+
+// CPU loops work on blocks small enough to stay in cache. An operand that is strided or of another dtype is first
+// gathered and converted into a buffer, so the SIMD kernels see only dense arrays of one type.
+
+#include "src/core/loop.h"
+
+namespace tensor::cpu {
+
+/// The most elements in a block that passes through a buffer.
+inline constexpr int64_t kBufferElements = 4096;
+
+struct Extent {
+  int64_t rows;
+  int64_t columns;
+
+  int64_t numel() const { return rows * columns; }
+};
+
+/// Where the elements of a block are. Strides are in bytes.
+struct Block {
+  char* data;
+  ScalarType dtype;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype)); }
+  bool has_dense_rows(Extent extent) const { return extent.columns == 1 || column_stride == element_bytes(); }
+  bool is_dense(Extent extent) const {
+    return has_dense_rows(extent) && (extent.rows == 1 || row_stride == extent.columns * element_bytes());
+  }
+};
+
+inline Block dense_block(char* data, ScalarType dtype, Extent extent) {
+  const auto bytes = static_cast<int64_t>(elementSize(dtype));
+  return {data, dtype, extent.columns * bytes, bytes};
+}
+
+/// Copies between blocks whose elements have one size.
+void copy_block(const Block& destination, const Block& source, Extent extent);
+
+/// One operand's pair of buffers, private to the calling thread.
+class Stage {
+ public:
+  explicit Stage(int operand);
+
+  /// The block as a dense array, converted to `via` and then to `dtype`. It may be the block itself.
+  const char* read(const Block& source, Extent extent, ScalarType via, ScalarType dtype) const;
+  /// Writes a dense array of `dtype` to the block, converted to `via` on the way.
+  void write(const Block& destination, Extent extent, const char* values, ScalarType dtype, ScalarType via) const;
+  /// Room for values that will be given to `write`.
+  char* buffer() const { return buffers_[0]; }
+
+ private:
+  char* other_than(const char* values) const { return buffers_[values == buffers_[0] ? 1 : 0]; }
+  const char* convert(const char* values, int64_t count, ScalarType from, ScalarType to) const;
+
+  char* buffers_[2];
+};
+
+/// A loop cut into blocks whose columns run along `column_dim` and whose rows along `row_dim`, if the loop has one.
+class Tiling {
+ public:
+  class Tile;
+
+  Tiling(const Loop& loop, Extent largest, int column_dim = 0, int row_dim = 1);
+
+  int64_t count() const { return grid_.numel(); }
+
+  /// Calls `body(tile)` for the tiles `first` to `last`.
+  template <class Body>
+  void for_each(int64_t first, int64_t last, const Body& body) const;
+
+ private:
+  Loop::Dim columns_;
+  Loop::Dim rows_;
+  Extent largest_;
+  Loop grid_;
+};
+
+class Tiling::Tile {
+ public:
+  Tile(const Tiling& tiling, int64_t position) : tiling_(tiling), cursor_(tiling.grid_, position) {}
+
+  int64_t first_column() const { return cursor_.index(0) * tiling_.largest_.columns; }
+  int64_t offset(int operand) const { return cursor_.offset(operand); }
+  Extent extent() const {
+    const Extent& largest = tiling_.largest_;
+    return {std::min(largest.rows, tiling_.rows_.size - cursor_.index(1) * largest.rows),
+            std::min(largest.columns, tiling_.columns_.size - first_column())};
+  }
+  Block block(int operand) const {
+    return {cursor_.address(operand), tiling_.grid_.dtypes[operand], tiling_.rows_.strides[operand],
+            tiling_.columns_.strides[operand]};
+  }
+  void advance() { cursor_.advance(); }
+
+ private:
+  const Tiling& tiling_;
+  Cursor cursor_;
+};
+
+template <class Body>
+void Tiling::for_each(int64_t first, int64_t last, const Body& body) const {
+  for (Tile tile(*this, first); first < last; ++first, tile.advance()) body(tile);
+}
+
+}  // namespace tensor::cpu

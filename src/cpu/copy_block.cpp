@@ -1,0 +1,114 @@
+// Strided copies of one block, by element size.
+
+#include <cstring>
+#include <utility>
+
+#include "src/cpu/block.h"
+
+namespace tensor::cpu {
+namespace {
+
+/// A square of elements whose rows are 16-byte vectors, a width that every CPU has.
+template <class T>
+class Square {
+ public:
+  static constexpr int kSide = 16 / sizeof(T);
+
+  static void transpose(char* destination, int64_t destination_stride, const char* source, int64_t source_stride) {
+    Row rows[kSide];
+    for (int i = 0; i < kSide; ++i) std::memcpy(&rows[i], source + i * source_stride, sizeof(Row));
+    // Interleaving the two halves rotates the bits of an element's index by one; half of all the bits is a transpose.
+#pragma GCC unroll 4
+    for (int turn = 1; turn < kSide; turn *= 2) {
+      Row next[kSide];
+      for (int i = 0; i < kSide / 2; ++i) {
+        next[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2], std::make_index_sequence<kSide>());
+        next[2 * i + 1] = interleave<kSide / 2>(rows[i], rows[i + kSide / 2], std::make_index_sequence<kSide>());
+      }
+      for (int i = 0; i < kSide; ++i) rows[i] = next[i];
+    }
+    for (int i = 0; i < kSide; ++i) std::memcpy(destination + i * destination_stride, &rows[i], sizeof(Row));
+  }
+
+ private:
+  typedef T Row __attribute__((vector_size(16)));
+
+  template <size_t First, size_t... Lane>
+  static Row interleave(Row a, Row b, std::index_sequence<Lane...> /*lanes*/) {
+    return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kSide)...);
+  }
+};
+
+Block at(Block block, int64_t row, int64_t column) {
+  block.data += row * block.row_stride + column * block.column_stride;
+  return block;
+}
+
+Block transposed(Block block) {
+  std::swap(block.row_stride, block.column_stride);
+  return block;
+}
+
+template <class T>
+void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t count) {
+  constexpr auto kDense = static_cast<int64_t>(sizeof(T));
+  const auto copy = [&](auto to_step, auto from_step) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, sizeof(T));
+  };
+  if (to_stride != kDense) {
+    copy(to_stride, from_stride);
+  } else if (from_stride == kDense) {
+    std::memcpy(to, from, count * sizeof(T));
+  } else if (from_stride == 0) {
+    T value;
+    std::memcpy(&value, from, sizeof(T));
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kDense, &value, sizeof(T));
+  } else {
+    copy(std::integral_constant<int64_t, kDense>(), from_stride);
+  }
+}
+
+template <class T>
+void copy_lines(const Block& to, const Block& from, Extent extent) {
+  // Below this many columns, the loop over them costs more than the copy.
+  constexpr int64_t kShortRow = 8;
+  if (extent.columns < kShortRow && extent.rows > extent.columns) {
+    return copy_lines<T>(transposed(to), transposed(from), {extent.columns, extent.rows});
+  }
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    copy_line<T>(at(to, row, 0).data, to.column_stride, at(from, row, 0).data, from.column_stride, extent.columns);
+  }
+}
+
+template <class T>
+void copy_typed(const Block& to, const Block& from, Extent extent) {
+  constexpr int kSide = Square<T>::kSide;
+  const bool transposes = to.column_stride == sizeof(T) && from.row_stride == sizeof(T);
+  if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
+  // The last square of each line is moved back to end at the edge, and copies a few elements again.
+  for (int64_t column = 0; column < extent.columns; column += kSide) {
+    for (int64_t row = 0; row < extent.rows; row += kSide) {
+      const int64_t top = std::min(row, extent.rows - kSide);
+      const int64_t left = std::min(column, extent.columns - kSide);
+      Square<T>::transpose(at(to, top, left).data, to.row_stride, at(from, top, left).data, from.column_stride);
+    }
+  }
+}
+
+}  // namespace
+
+void copy_block(const Block& destination, const Block& source, Extent extent) {
+  switch (destination.element_bytes()) {
+    case 1:
+      return copy_typed<uint8_t>(destination, source, extent);
+    case 2:
+      return copy_typed<uint16_t>(destination, source, extent);
+    case 4:
+      return copy_typed<uint32_t>(destination, source, extent);
+    default:
+      return copy_typed<uint64_t>(destination, source, extent);
+  }
+}
+
+}  // namespace tensor::cpu

@@ -1,0 +1,139 @@
+#include <optional>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
+#include "src/cpu/parallel.h"
+
+namespace tensor::cpu {
+namespace {
+
+/// The buffers of four operands stay in a 32 KB cache at this length.
+constexpr int64_t kRowBlockElements = 1024;
+/// Shorter rows are gathered several at a time, to share the cost of a block.
+constexpr int64_t kLongRow = 128;
+/// A square of this side reads whole cache lines both ways, even of bytes.
+constexpr int64_t kTileSide = 64;
+
+Tiling plan_blocks(const Loop& loop) {
+  const int64_t columns = loop.dims[0].size;
+  for (int operand = 1; operand < loop.operands; ++operand) {
+    const int across = transposed_dim(loop, operand);
+    if (across == 0) continue;
+    const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
+    return {loop, {rows, kBufferElements / rows}, 0, across};
+  }
+  if (columns >= kLongRow || loop.rank == 1) return {loop, {1, kRowBlockElements}};
+  const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
+  return {loop, {kRowBlockElements / columns, columns}, 0, row_dim};
+}
+
+Block constant_block(const math::Number& number, ScalarType dtype) {
+  return {reinterpret_cast<char*>(const_cast<math::Number*>(&number)), dtype, 0, 0};
+}
+
+/// Whether the loop is one dense row whose operands need no conversion.
+bool is_plain_row(const Loop& loop, ScalarType input_dtype, ScalarType output_dtype) {
+  for (int operand = 0; operand < loop.operands; ++operand) {
+    const ScalarType dtype = operand == 0 ? output_dtype : input_dtype;
+    if (loop.dtypes[operand] != dtype || std::cmp_not_equal(loop.dims[0].strides[operand], elementSize(dtype)))
+      return false;
+  }
+  return loop.rank == 1;
+}
+
+void copy(const MapCall& call) {
+  const Loop& loop = call.loop;
+  const bool fills = loop.data[1] == nullptr;
+  const bool converts = !fills && loop.dtypes[1] != call.dtype;
+  if (loop.rank == 1 && !converts) {
+    return parallel_for(loop.numel(), loop.numel(), [&](int64_t first, int64_t last) {
+      const auto at = [&](int i) {
+        return Block{loop.data[i] + first * loop.dims[0].strides[i], call.dtype, 0, loop.dims[0].strides[i]};
+      };
+      copy_block(at(0), fills ? constant_block(call.numbers[0], call.dtype) : at(1), {1, last - first});
+    });
+  }
+  const Tiling tiling = plan_blocks(loop);
+  parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
+    const Stage stage(0);
+    tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
+      const Extent extent = tile.extent();
+      const Block source = fills ? constant_block(call.numbers[0], call.dtype) : tile.block(1);
+      const Block destination = tile.block(0);
+      // A transpose goes through the buffer, as lines a power of two apart would evict each other half written.
+      const bool transposes = !source.has_dense_rows(extent) && source.row_stride == source.element_bytes();
+      if (!converts && !transposes) return copy_block(destination, source, extent);
+      stage.write(destination, extent, stage.read(source, extent, source.dtype, source.dtype), source.dtype,
+                  call.dtype);
+    });
+  });
+}
+
+/// Applies a function to the blocks of one thread.
+class BlockMapper {
+ public:
+  BlockMapper(const MapCall& call, const MapKernel& kernel) : call_(call), kernel_(kernel) {}
+
+  void operator()(const Tiling::Tile& tile) {
+    const Extent extent = tile.extent();
+    const ScalarType computed = math::compute_dtype(call_.dtype);
+    for (int i = 0; i + 1 < call_.loop.operands; ++i) {
+      if (call_.loop.data[i + 1] != nullptr) {
+        inputs_[i] = stages_[i + 1].read(tile.block(i + 1), extent, call_.dtype, computed);
+      } else if (extent.numel() > numbers_filled_) {
+        inputs_[i] =
+            stages_[i + 1].read(constant_block(call_.numbers[i], computed), {1, extent.numel()}, computed, computed);
+      }
+    }
+    numbers_filled_ = std::max(numbers_filled_, extent.numel());
+    if (int64_t value = 0;
+        kernel_.find_fault != nullptr && !fault_ && kernel_.find_fault(inputs_, extent.numel(), value)) {
+      fault_ = value;
+    }
+
+    const bool predicate = call_.function.signature.predicate;
+    const ScalarType produced = predicate ? kBool : computed;
+    const Block output = tile.block(0);
+    const bool direct = output.dtype == produced && (predicate || computed == call_.dtype) && output.is_dense(extent);
+    kernel_.run(direct ? output.data : stages_[0].buffer(), inputs_, extent.numel(), call_.parameters);
+    if (!direct) stages_[0].write(output, extent, stages_[0].buffer(), produced, predicate ? kBool : call_.dtype);
+  }
+
+  std::optional<int64_t> fault() const { return fault_; }
+
+ private:
+  const MapCall& call_;
+  const MapKernel& kernel_;
+  const Stage stages_[kMaxOperands] = {Stage(0), Stage(1), Stage(2), Stage(3)};
+  const void* inputs_[math::kMaxInputs] = {};
+  int64_t numbers_filled_ = 0;
+  std::optional<int64_t> fault_;
+};
+
+}  // namespace
+
+void CpuBackend::map(const Site& site, const MapCall& call) {
+  if (&call.function == &math::kFunction<math::Identity>) return copy(call);
+  const Loop& loop = call.loop;
+  const ScalarType computed = math::compute_dtype(call.dtype);
+  const MapKernel kernel = kernels().map(call.function, computed);
+
+  if (computed == call.dtype && kernel.find_fault == nullptr &&
+      is_plain_row(loop, computed, call.function.signature.predicate ? kBool : computed)) {
+    return parallel_for(loop.numel(), loop.numel(), [&](int64_t first, int64_t last) {
+      const void* inputs[math::kMaxInputs] = {};
+      for (int i = 1; i < loop.operands; ++i) inputs[i - 1] = loop.data[i] + first * loop.dims[0].strides[i];
+      kernel.run(loop.data[0] + first * loop.dims[0].strides[0], inputs, last - first, call.parameters);
+    });
+  }
+
+  const Tiling tiling = plan_blocks(loop);
+  parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
+    BlockMapper mapper(call, kernel);
+    tiling.for_each(first, last, [&](const Tiling::Tile& tile) { mapper(tile); });
+    if (const std::optional<int64_t> dividend = mapper.fault()) fail_division_by_zero(site.op, *dividend);
+  });
+}
+
+}  // namespace tensor::cpu

@@ -1,0 +1,149 @@
+// A reduction is cut into tasks by its shape alone, and partial results merge in order, so the result does not depend
+// on the number of threads.
+
+#include <cstdlib>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
+#include "src/cpu/parallel.h"
+
+namespace tensor::cpu {
+namespace {
+
+/// States that share one result's elements: enough independent vectors to hide the latency of an addition.
+constexpr int64_t kLanesAlong = 64;
+/// Results computed side by side: a page of floats from each row.
+constexpr int64_t kLanesAcross = 1024;
+/// The same when a block has to be transposed first, and so wants more rows.
+constexpr int64_t kLanesTransposed = 128;
+/// Fewer elements for each result than this do not repay merging the lanes.
+constexpr int64_t kLongRun = 256;
+/// Fewer results side by side than this do not fill a vector.
+constexpr int64_t kFewResults = 8;
+/// A reduction with fewer tasks than this splits the reduced elements too.
+constexpr int64_t kEnoughTasks = 64;
+
+/// Whether lanes are neighbouring results, and along which kept dimension; or else positions in one result's run.
+struct Strategy {
+  bool across;
+  int lane_dim;
+  int64_t results_per_task;
+  Extent reduced_block;
+};
+
+Strategy choose_strategy(const Loop& kept, const Loop& reduced) {
+  const int lane_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
+  const Loop::Dim& lanes = kept.dims[lane_dim];
+  const bool kept_is_faster = std::abs(lanes.strides[0]) < std::abs(reduced.dims[0].strides[0]);
+  if (lanes.size >= kFewResults && (kept_is_faster || reduced.numel() < kLongRun)) {
+    const int64_t results = std::min(lanes.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
+    return {true, lane_dim, results, {1, kBufferElements / results}};
+  }
+  const int64_t columns = std::min(reduced.dims[0].size, kBufferElements);
+  return {false, 0, 1, {columns >= kLongRun ? 1 : kBufferElements / columns, columns}};
+}
+
+class Reducer {
+ public:
+  explicit Reducer(const ReduceCall& call)
+      : call_(call),
+        computed_(math::compute_dtype(call.kept.dtypes[0])),
+        kernel_(kernels().reduce(call.reducer, computed_)),
+        strategy_(choose_strategy(call.kept, call.reduced)),
+        tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.lane_dim, strategy_.lane_dim == 0 ? 1 : 0),
+        blocks_(call.reduced, strategy_.reduced_block) {}
+
+  void run(Backend& backend, const Site& site) const {
+    const int64_t elements = call_.kept.numel() * call_.reduced.numel();
+    const int64_t splits = std::min({ceil_div(kEnoughTasks, tasks_.count()), blocks_.count(),
+                                     ceil_div(elements / tasks_.count(), kElementsPerThread)});
+    if (splits == 1) {
+      return parallel_for(tasks_.count(), elements, [&](int64_t first, int64_t last) {
+        alignas(64) char states[kLanesAcross * kMaxStateBytes];
+        tasks_.for_each(first, last, [&](const Tiling::Tile& task) {
+          accumulate(task, 0, blocks_.count(), states);
+          finish(task, states);
+        });
+      });
+    }
+
+    const int64_t part_bytes = round_up(std::max(strategy_.results_per_task, kLanesAlong) * kernel_.state_bytes, 64);
+    const Memory parts = backend.allocate(site, tasks_.count() * splits * part_bytes);
+    parallel_for(tasks_.count() * splits, elements, [&](int64_t first, int64_t last) {
+      for (int64_t part = first; part < last; ++part) {
+        const int64_t split = part % splits;
+        accumulate(Tiling::Tile(tasks_, part / splits), blocks_.count() * split / splits,
+                   blocks_.count() * (split + 1) / splits, parts.data() + part * part_bytes);
+      }
+    });
+    char* states = parts.data();
+    tasks_.for_each(0, tasks_.count(), [&](const Tiling::Tile& task) {
+      for (int64_t split = 1; split < splits; ++split)
+        kernel_.merge(states, states + split * part_bytes, task.extent().columns);
+      finish(task, states);
+      states += splits * part_bytes;
+    });
+  }
+
+ private:
+  /// Leaves in `states`, one for each of the task's results, the reduced blocks `first` to `last`.
+  void accumulate(const Tiling::Tile& task, int64_t first, int64_t last, char* states) const {
+    const Stage stage(0);
+    const Block input = task.block(0);
+    const int64_t lanes = strategy_.across ? task.extent().columns : std::min(kLanesAlong, call_.reduced.numel());
+    kernel_.reset(states, lanes, call_.parameters);
+    blocks_.for_each(first, last, [&](const Tiling::Tile& tile) {
+      Block block = tile.block(0);
+      block.data = input.data + tile.offset(0);
+      if (strategy_.across) {
+        push_across(stage, states, {block.data, block.dtype, block.column_stride, input.column_stride},
+                    {tile.extent().columns, lanes}, tile.first_column());
+      } else {
+        push_along(stage, states, lanes, block, tile.extent(), tile.first_column());
+      }
+    });
+    for (int64_t left = strategy_.across ? 1 : lanes; left > 1; left = ceil_div(left, 2)) {
+      kernel_.merge(states, states + ceil_div(left, 2) * kernel_.state_bytes, left / 2);
+    }
+  }
+
+  void push_across(const Stage& stage, char* states, Block block, Extent extent, int64_t position) const {
+    if (block.dtype != computed_ || !block.has_dense_rows(extent)) {
+      block = dense_block(const_cast<char*>(stage.read(block, extent, block.dtype, computed_)), computed_, extent);
+    }
+    kernel_.push(states, extent.columns, {block.data, block.row_stride, extent.rows, position, 1, 0});
+  }
+
+  void push_along(const Stage& stage, char* states, int64_t lanes, const Block& block, Extent extent,
+                  int64_t position) const {
+    const char* values = stage.read(block, extent, block.dtype, computed_);
+    const int64_t row_bytes = lanes * static_cast<int64_t>(elementSize(computed_));
+    const int64_t rows = extent.numel() / lanes;
+    kernel_.push(states, lanes, {values, row_bytes, rows, position, lanes, 1});
+    if (const int64_t rest = extent.numel() % lanes; rest > 0) {
+      kernel_.push(states, rest, {values + rows * row_bytes, row_bytes, 1, position + rows * lanes, lanes, 1});
+    }
+  }
+
+  void finish(const Tiling::Tile& task, const char* states) const {
+    const Block first = task.block(1);
+    const Block second = task.block(2);
+    const int64_t strides[] = {first.column_stride, second.column_stride};
+    kernel_.finish(states, task.extent().columns, call_.parameters,
+                   {{first.data, second.data}, {first.dtype, second.dtype}}, strides);
+  }
+
+  const ReduceCall& call_;
+  ScalarType computed_;
+  ReduceKernel kernel_;
+  Strategy strategy_;
+  Tiling tasks_;
+  Tiling blocks_;
+};
+
+}  // namespace
+
+void CpuBackend::reduce(const Site& site, const ReduceCall& call) { Reducer(call).run(*this, site); }
+
+}  // namespace tensor::cpu

@@ -1,0 +1,122 @@
+#pragma once
+
+// Transcendental functions of Lanes, from SLEEF wherever it has them and they hold.
+
+#include <sleef.h>
+
+#include <numbers>
+
+#include "src/cpu/simd/lanes.h"
+
+namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
+
+#define TENSOR_PASTE(family, name, type, lanes, accuracy, suffix) \
+  Sleef_##family##_##name##type##lanes##_##accuracy##suffix
+#define TENSOR_EXPAND_AND_PASTE(...) TENSOR_PASTE(__VA_ARGS__)
+
+// These are SLEEF's reproducible families. In its default one, a large angle changes the sines of its neighbours.
+#if defined(__AVX512F__)
+#define TENSOR_SLEEF_NAME(...) TENSOR_EXPAND_AND_PASTE(finz, __VA_ARGS__, avx512f)
+#elif defined(__AVX2__)
+#define TENSOR_SLEEF_NAME(...) TENSOR_EXPAND_AND_PASTE(finz, __VA_ARGS__, avx2)
+#elif defined(__aarch64__)
+#define TENSOR_SLEEF_NAME(...) TENSOR_EXPAND_AND_PASTE(finz, __VA_ARGS__, advsimd)
+#else
+#define TENSOR_SLEEF_NAME(...) TENSOR_EXPAND_AND_PASTE(cinz, __VA_ARGS__, sse2)
+#endif
+
+/// `accuracy` is SLEEF's bound in tenths of an ulp.
+#define TENSOR_FROM_SLEEF(ours, name, accuracy)                                                     \
+  template <class T, class... Others>                                                               \
+  TENSOR_INLINE Lanes<T> ours(Lanes<T> x, Others... others) {                                       \
+    if constexpr (std::is_same_v<T, float>) {                                                       \
+      return TENSOR_SLEEF_NAME(name, f, TENSOR_FLOAT_LANES, accuracy)(x.vector, others.vector...);  \
+    } else {                                                                                        \
+      return TENSOR_SLEEF_NAME(name, d, TENSOR_DOUBLE_LANES, accuracy)(x.vector, others.vector...); \
+    }                                                                                               \
+  }                                                                                                 \
+  static_assert(true)
+
+TENSOR_FROM_SLEEF(exp, exp, u10);
+TENSOR_FROM_SLEEF(exp2, exp2, u10);
+TENSOR_FROM_SLEEF(expm1, expm1, u10);
+TENSOR_FROM_SLEEF(log, log, u10);
+TENSOR_FROM_SLEEF(log2, log2, u10);
+TENSOR_FROM_SLEEF(log10, log10, u10);
+TENSOR_FROM_SLEEF(sin, sin, u10);
+TENSOR_FROM_SLEEF(cos, cos, u10);
+TENSOR_FROM_SLEEF(tan, tan, u10);
+TENSOR_FROM_SLEEF(asin, asin, u10);
+TENSOR_FROM_SLEEF(acos, acos, u10);
+TENSOR_FROM_SLEEF(atan, atan, u10);
+TENSOR_FROM_SLEEF(atan2, atan2, u10);
+TENSOR_FROM_SLEEF(tanh, tanh, u10);
+TENSOR_FROM_SLEEF(erf, erf, u10);
+TENSOR_FROM_SLEEF(erfc, erfc, u15);
+TENSOR_FROM_SLEEF(pow, pow, u10);
+TENSOR_FROM_SLEEF(hypot, hypot, u05);
+// These three overflow before the true functions do.
+TENSOR_FROM_SLEEF(bounded_sinh, sinh, u10);
+TENSOR_FROM_SLEEF(bounded_cosh, cosh, u10);
+TENSOR_FROM_SLEEF(bounded_log1p, log1p, u10);
+
+#undef TENSOR_FROM_SLEEF
+#undef TENSOR_SLEEF_NAME
+#undef TENSOR_EXPAND_AND_PASTE
+#undef TENSOR_PASTE
+
+/// `result`, with the C library's answer in the lanes where it is not finite.
+template <class T, class Function, class... Others>
+TENSOR_INLINE Lanes<T> recheck_non_finite(Lanes<T> result, const Function& exact, Lanes<T> x, Others... others) {
+  const auto finite = fabs(result) < Lanes<T>(math::kInfinity<T>);
+  if (!Lanes<T>::any(!finite)) [[likely]]
+    return result;
+  return select(finite, result, x.each(exact, others...));
+}
+
+template <class T>
+TENSOR_INLINE Lanes<T> sinh(Lanes<T> x) {
+  return recheck_non_finite(bounded_sinh(x), [](T a) { return std::sinh(a); }, x);
+}
+
+template <class T>
+TENSOR_INLINE Lanes<T> cosh(Lanes<T> x) {
+  return recheck_non_finite(bounded_cosh(x), [](T a) { return std::cosh(a); }, x);
+}
+
+template <class T>
+TENSOR_INLINE Lanes<T> log1p(Lanes<T> x) {
+  return recheck_non_finite(bounded_log1p(x), [](T a) { return std::log1p(a); }, x);
+}
+
+/// While the quotient is a small enough integer, rounding leaves it at most one too high, and one fma is exact.
+template <class T>
+TENSOR_INLINE Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
+  using V = Lanes<T>;
+  const V quotient = trunc(fabs(a / b));
+  const V rest = fma(-quotient, fabs(b), fabs(a));
+  const V result = copysign(select(rest < V(0), rest + fabs(b), rest), a);
+  const auto trusted = quotient < V(1 / std::numeric_limits<T>::epsilon());
+  return recheck_non_finite(select(trusted, result, V(NAN)), [](T x, T y) { return std::fmod(x, y); }, a, b);
+}
+
+/// Winitzki's estimate, good to 0.2%, refined by Halley's method, which triples the digits at each step.
+template <class T>
+TENSOR_INLINE Lanes<T> erfinv(Lanes<T> signed_y) {
+  using V = Lanes<T>;
+  constexpr double kFit = 0.147;
+  constexpr double kSlopeAtZero = 0.5 / std::numbers::inv_sqrtpi;
+  const V y = fabs(signed_y);
+  const V logarithm = log((V(1) - y) * (V(1) + y));
+  const V middle = V(2 * std::numbers::inv_pi / kFit) + V(0.5) * logarithm;
+  V x = select(y < V(0.1), V(kSlopeAtZero) * y, sqrt(sqrt(middle * middle - logarithm / V(kFit)) - middle));
+  for (int step = 0; step < (sizeof(T) == sizeof(float) ? 2 : 3); ++step) {
+    // Near 1, erf has lost the digits that erfc still has.
+    const V excess = select(y < V(0.5), erf(x) - y, (V(1) - y) - erfc(x));
+    const V newton = excess * V(kSlopeAtZero) * exp(x * x);
+    x = x - newton / (V(1) + x * newton);
+  }
+  return copysign(select(y == V(1), V(math::kInfinity<T>), x), signed_y);
+}
+
+}  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

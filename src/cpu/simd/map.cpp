@@ -1,0 +1,91 @@
+#include <array>
+#include <utility>
+
+#include "src/cpu/kernels.h"
+#include "src/cpu/simd/lanes_math.h"
+
+namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
+namespace {
+
+/// One function's loops over dense arrays of T. `Input` numbers its inputs.
+template <class Group, class Function, class T, size_t... Input>
+struct Loops {
+  using Output = typename Group::template Output<T>;
+
+  /// For formulas that the compiler vectorises.
+  static void plain(void* output, const void* const* inputs, int64_t count, const math::Parameters& given) {
+    const math::Parameters parameters = given;
+    const T* const in[] = {static_cast<const T*>(inputs[Input])...};
+    auto* out = static_cast<Output*>(output);
+#pragma GCC ivdep
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] =
+          math::convert<Output>(math::evaluate<Function, math::Compute<T>>(parameters, math::widen(in[Input][i])...));
+    }
+  }
+
+  /// For those that call a library. The tail is a padded vector, so no result depends on its position.
+  static void by_lanes(void* output, const void* const* inputs, int64_t count, const math::Parameters& parameters) {
+    const auto step = [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+      math::evaluate<Function, T>(parameters, Lanes<T>::load(static_cast<const T*>(inputs[Input]) + first, lanes)...)
+          .store(static_cast<T*>(output) + first, lanes);
+    };
+    int64_t first = 0;
+    for (; first + Lanes<T>::kCount <= count; first += Lanes<T>::kCount) step(first, Lanes<T>::kCount);
+    if (first < count) step(first, count - first);
+  }
+
+  static bool find_fault(const void* const* inputs, int64_t count, int64_t& value) {
+    for (int64_t i = 0; i < count; ++i) {
+      if (static_cast<const T*>(inputs[1])[i] != 0) continue;
+      value = static_cast<const T*>(inputs[0])[i];
+      return true;
+    }
+    return false;
+  }
+
+  static constexpr MapKernel kernel() {
+    if constexpr (Group::kSignature.uses_library && std::is_floating_point_v<T>) {
+      return {by_lanes, nullptr};
+    } else if constexpr (math::kFaultsOnZero<Function, T>) {
+      return {plain, find_fault};
+    } else {
+      return {plain, nullptr};
+    }
+  }
+};
+
+template <class Group, class Function, class T, size_t... Input>
+constexpr MapKernel kernel_for(std::index_sequence<Input...> /*inputs*/) {
+  if constexpr (math::kIsFloat16<T> || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
+    return {};
+  } else {
+    return Loops<Group, Function, T, Input...>::kernel();
+  }
+}
+
+using DtypeTable = std::array<MapKernel, math::kDtypeCount>;
+
+template <class Group, class Function, class... T>
+constexpr DtypeTable function_table(math::TypeList<T...> /*types*/) {
+  return {kernel_for<Group, Function, T>(std::make_index_sequence<Group::kSignature.inputs>())...};
+}
+
+template <class Group, class... Function>
+const DtypeTable* group_table(math::TypeList<Function...> /*members*/) {
+  static constexpr DtypeTable kTable[] = {function_table<Group, Function>(math::StoredTypes())...};
+  return kTable;
+}
+
+}  // namespace
+
+MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype) {
+  MapKernel kernel{};
+  math::with_type_at(math::Groups(), function.group, [&]<class Group>() {
+    kernel = group_table<Group>(typename Group::Members())[function.member][static_cast<size_t>(dtype)];
+  });
+  return kernel;
+}
+
+}  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

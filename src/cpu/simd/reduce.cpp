@@ -1,0 +1,86 @@
+// Every reduction is an array of states, each of which takes one value from each row. The compiler vectorises across
+// the states, so a result does not depend on the width of the vectors.
+
+#include <array>
+
+#include "kernels/math/reducers.h"
+#include "src/cpu/kernels.h"
+
+namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
+namespace {
+
+template <class State, class T>
+struct Loops {
+  static void reset(void* states, int64_t lanes, const math::ReduceParameters& parameters) {
+    const State initial = State::initial(parameters);
+    for (int64_t lane = 0; lane < lanes; ++lane) static_cast<State*>(states)[lane] = initial;
+  }
+
+  template <int Count>
+  static void push_rows(State* __restrict states, uint32_t lanes, const Rows& rows, int64_t row) {
+    const char* __restrict data = rows.data + row * rows.row_bytes;
+    const int64_t row_bytes = rows.row_bytes;
+    const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
+    const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
+    auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
+    for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
+#pragma GCC unroll 8
+      for (int i = 0; i < Count; ++i) {
+        states[lane].push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
+      }
+    }
+  }
+
+  static void push(void* states, int64_t lanes, const Rows& rows) {
+    // Several rows at once share the loading and storing of the states.
+    constexpr int kRowsAtOnce = 4;
+    int64_t row = 0;
+    for (; row + kRowsAtOnce <= rows.count; row += kRowsAtOnce) {
+      push_rows<kRowsAtOnce>(static_cast<State*>(states), static_cast<uint32_t>(lanes), rows, row);
+    }
+    for (; row < rows.count; ++row) push_rows<1>(static_cast<State*>(states), static_cast<uint32_t>(lanes), rows, row);
+  }
+
+  static void merge(void* __restrict states, const void* __restrict others, int64_t lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      static_cast<State*>(states)[lane].merge(static_cast<const State*>(others)[lane]);
+    }
+  }
+
+  static void finish(const void* states, int64_t lanes, const math::ReduceParameters& parameters, math::Results results,
+                     const int64_t* strides) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      static_cast<const State*>(states)[lane].finish(parameters, results);
+      for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += strides[i];
+    }
+  }
+};
+
+template <class Reducer, class T>
+constexpr ReduceKernel kernel_for() {
+  if constexpr (math::kIsFloat16<T> || !math::contains(Reducer::kDomain, math::kDtypeOf<T>)) {
+    return {};
+  } else {
+    using State = typename Reducer::template State<math::Compute<T>>;
+    static_assert(sizeof(State) <= kMaxStateBytes);
+    using Own = Loops<State, T>;
+    return {sizeof(State), Own::reset, Own::push, Own::merge, Own::finish};
+  }
+}
+
+template <class Reducer, class... T>
+ReduceKernel find(math::TypeList<T...> /*types*/, ScalarType dtype) {
+  static constexpr std::array kTable = {kernel_for<Reducer, T>()...};
+  return kTable[static_cast<size_t>(dtype)];
+}
+
+}  // namespace
+
+ReduceKernel reduce_kernel(int reducer, ScalarType dtype) {
+  ReduceKernel kernel{};
+  math::with_type_at(math::Reducers(), reducer,
+                     [&]<class Reducer>() { kernel = find<Reducer>(math::StoredTypes(), dtype); });
+  return kernel;
+}
+
+}  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

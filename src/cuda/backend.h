@@ -1,0 +1,22 @@
+#pragma once
+
+#include "src/core/backend.h"
+
+namespace tensor::cuda {
+
+class CudaBackend final : public Backend {
+ public:
+  Device resolve(const char* op, Device device) override;
+  Memory allocate(const Site& site, int64_t bytes) override;
+  void check_address(const Site& site, const void* address) override;
+  void transfer(const Site& site, Device other, void* destination, const void* source, int64_t bytes) override;
+
+  void map(const Site& site, const MapCall& call) override;
+  void reduce(const Site& site, const ReduceCall& call) override;
+  void sequence(const Site& site, const View& output, const math::Sequence& values) override;
+
+  bool multiplies(ScalarType dtype) const override { return isFloatingType(dtype); }
+  void gemm(const Site& site, const GemmCall& call) override;
+};
+
+}  // namespace tensor::cuda

@@ -1,0 +1,50 @@
+#include "src/cuda/cublas.h"
+
+#include "src/cuda/shared_library.h"
+#include "tensor/cuda.h"
+
+namespace tensor::cuda {
+namespace {
+
+const CublasApi& load_api(const char* op) {
+  static const CublasApi api = [op] {
+    const SharedLibrary library(op, join({"libcublas.so.", CUBLAS_VER_MAJOR}));
+    CublasApi found{};
+    library.find("cublasCreate_v2", found.create);
+    library.find("cublasSetStream_v2", found.set_stream);
+    library.find("cublasSetMathMode", found.set_math_mode);
+    library.find("cublasGetStatusString", found.status_string);
+    library.find("cublasGemmEx_64", found.gemm);
+    return found;
+  }();
+  return api;
+}
+
+struct SharedHandle {
+  std::mutex mutex;
+  cublasHandle_t handle = nullptr;
+};
+
+}  // namespace
+
+Cublas::Cublas(const Site& site, const Queue& queue) : op_(site.op), api_(load_api(site.op)) {
+  static auto* const handles = new SharedHandle[device_count()];
+  SharedHandle& shared = handles[site.device.index()];
+  lock_ = std::unique_lock(shared.mutex);
+  if (shared.handle == nullptr) {
+    cublasHandle_t created = nullptr;
+    check(api_.create(&created));
+    // Otherwise the partial sums of a 16-bit product may be rounded to 16 bits.
+    check(api_.set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+    check(api_.set_stream(created, queue->handle()));
+    shared.handle = created;
+  }
+  handle_ = shared.handle;
+}
+
+void Cublas::check(cublasStatus_t status) const {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemoryError>(op_, "cuBLAS is out of memory");
+  if (status != CUBLAS_STATUS_SUCCESS) fail(op_, "cuBLAS failed: ", api_.status_string(status));
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,32 @@
+#include "src/cuda/backend.h"
+#include "src/cuda/gpu.h"
+#include "src/cuda/kernels.h"
+#include "src/cuda/map_plan.h"
+
+namespace tensor::cuda {
+
+void CudaBackend::map(const Site& site, const MapCall& call) {
+  const Queue queue(site);
+  MapKernels compiled{};
+  math::with_type_at(math::Groups(), call.function.group,
+                     [&]<class Group>() { compiled = map_kernels<Group>(call.function.member, call.dtype); });
+  const kernels::MapArguments arguments{{call.numbers[0], call.numbers[1], call.numbers[2]},
+                                        call.parameters,
+                                        queue->fault_channel(site.op),
+                                        call.function.member};
+  const auto launch = [&](const void* kernel, const auto& plan) {
+    queue->launch(site.op, kernel, {plan.blocks, 1, plan.shared_bytes}, plan.layout, arguments);
+  };
+
+  for_each_32_bit_piece(call.loop, 0, [&](const Loop& loop) {
+    if (const auto flat = plan_flat(loop, call.dtype, call.function.signature.predicate ? kBool : call.dtype)) {
+      launch(compiled.flat, *flat);
+    } else if (const auto tiled = plan_tiled(loop, call.dtype)) {
+      launch(compiled.tiled, *tiled);
+    } else {
+      launch(compiled.strided, plan_strided(loop, call.dtype));
+    }
+  });
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,288 @@
+#include "src/cuda/map_plan.h"
+
+#include <cstdlib>
+#include <tuple>
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::Access;
+using kernels::kBlockThreads;
+using kernels::kVectorBytes;
+using kernels::kWarpThreads;
+using kernels::PacketOperand;
+using kernels::Staging;
+using kernels::StridedLayout;
+using kernels::TiledLayout;
+
+static_assert(kernels::kMapOperands == kMaxOperands);
+
+int64_t bytes_of(const Loop& loop, int operand) { return static_cast<int64_t>(elementSize(loop.dtypes[operand])); }
+
+/// Planning has proved that every offset which a kernel takes fits.
+int32_t narrow(int64_t offset) { return static_cast<int32_t>(offset); }
+
+/// Whether each run of `width` elements along dimension 0 is dense and aligned for one vector access.
+bool has_vectors(const Loop& loop, int operand, int64_t width) {
+  if (loop.dims[0].strides[operand] != bytes_of(loop, operand)) return false;
+  auto alignment = reinterpret_cast<uintptr_t>(loop.data[operand]);
+  for (int dim = 1; dim < loop.rank; ++dim) alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand]);
+  return alignment % std::min<int64_t>(width * bytes_of(loop, operand), kVectorBytes) == 0;
+}
+
+/// The shape of a thread's packet. Where the output takes vectors, each pack is a run along dimension 0 and the packs
+/// are spaced out. Otherwise every element is, which lets neighbouring threads access neighbouring elements.
+class Packets {
+ public:
+  /// `is_staged(operand)` tells which inputs are read from shared memory.
+  template <class IsStaged>
+  Packets(const Loop& loop, ScalarType dtype, const IsStaged& is_staged)
+      : loop_(loop), pack_(kernels::pack_width(elementSize(dtype))), packs_(kernels::packet_packs(elementSize(dtype))) {
+    runs_ = loop.dims[0].size % pack_ == 0 && has_vectors(loop, 0, pack_);
+    for (int operand = 1; operand < loop.operands; ++operand) {
+      runs_ &= is_staged(operand) || std::abs(loop.dims[0].strides[operand]) <= bytes_of(loop, operand);
+    }
+  }
+
+  /// Elements taken at each step.
+  int64_t width() const { return runs_ ? pack_ : 1; }
+  int64_t steps() const { return runs_ ? packs_ : packs_ * pack_; }
+  kernels::PacketShape shape(int64_t spacing) const {
+    return {kernels::Divider(spacing), narrow(steps()), narrow(width())};
+  }
+
+  /// `step` is the bytes between steps, and `stride` those between neighbours along dimension 0.
+  PacketOperand operand(int index, int64_t stride, int64_t step) const {
+    const bool vector = runs_ && has_vectors(loop_, index, pack_);
+    return {loop_.data[index], narrow(runs_ ? stride : step), narrow(runs_ ? step : step * pack_), loop_.dtypes[index],
+            vector ? Access::kVectors : Access::kElements};
+  }
+
+ private:
+  const Loop& loop_;
+  int64_t pack_;
+  int64_t packs_;
+  bool runs_;
+};
+
+/// The strides of `steps` positions along a dimension, for an indexer whose first columns are the operands.
+template <class Indexer>
+typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const Loop::Dim& dim, int64_t steps) {
+  typename Indexer::Offsets strides{};
+  for (int operand = 0; operand < kMaxOperands; ++operand)
+    strides.column[operand] = narrow(dim.strides[operand] * steps);
+  return strides;
+}
+
+/// Appends `count` moves of `steps` positions along a dimension, and has `column` keep that position.
+template <class Indexer>
+void append_tracked(Indexer& indexer, const Loop::Dim& dim, int64_t count, int64_t steps, int column) {
+  auto strides = strides_of(indexer, dim, steps);
+  strides.column[column] = narrow(steps);
+  indexer.append(count, strides);
+}
+
+/// `size` in equal parts of at most `most`, rounded up to `multiple` if there are several.
+int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
+  return size <= most ? size : round_up(ceil_div(size, ceil_div(size, most)), multiple);
+}
+
+/// The dimension that packets step along: the fastest that leaves few steps unused and a warp's accesses together.
+int packet_dim(const Loop& loop, const Packets& packets) {
+  constexpr int64_t kPacketsForLittleWaste = 4;
+  int longest = 0;
+  int64_t longest_size = 0;
+  int64_t inner = 1;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    const int64_t size = loop.dims[dim].size / (dim == 0 ? packets.width() : 1);
+    const bool little_waste = size % packets.steps() == 0 || size >= kPacketsForLittleWaste * packets.steps();
+    if (little_waste && inner * (size / packets.steps()) >= 4 * kWarpThreads) return dim;
+    if (size >= longest_size) std::tie(longest, longest_size) = std::pair(dim, size);
+    inner *= size;
+  }
+  return longest;
+}
+
+/// The largest gap, in elements, that staging copies along: beyond it most of each vector would be holes.
+constexpr int64_t kMaxStagedStep = 4;
+/// A smaller plane lies in so few cache lines that the strided kernel uses them all.
+constexpr int64_t kMinTileElements = 256;
+/// What every GPU gives a block without being asked for more.
+constexpr int64_t kMaxSharedBytes = 48 << 10;
+
+bool can_stage(const Loop& loop, int operand, int y_dim) {
+  const int64_t stride = loop.dims[y_dim].strides[operand];
+  return operand > 0 && stride > 0 && stride <= kMaxStagedStep * bytes_of(loop, operand) &&
+         stride < std::abs(loop.dims[0].strides[operand]);
+}
+
+/// Lays out one operand's tile from `shared_bytes` on, and moves that past it.
+Staging plan_staging(const Loop& loop, int operand, int y_dim, int64_t tile_x, int64_t tile_y, int64_t& shared_bytes) {
+  const int64_t element = bytes_of(loop, operand);
+  const int64_t x_stride = loop.dims[0].strides[operand];
+  const bool one_run = x_stride > 0 && x_stride < kVectorBytes && tile_y == loop.dims[y_dim].size;
+  const int64_t row_bytes =
+      (one_run ? (tile_x - 1) * x_stride : 0) + (tile_y - 1) * loop.dims[y_dim].strides[operand] + element;
+
+  auto alignment = reinterpret_cast<uintptr_t>(loop.data[operand]);
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    const int64_t positions = dim != y_dim ? 1 : tile_y < loop.dims[dim].size ? tile_y : 0;
+    alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand] * positions);
+  }
+  const int64_t vectors =
+      ceil_div(row_bytes + (alignment % kVectorBytes == 0 ? 0 : kVectorBytes - element), kVectorBytes);
+  // Lanes read every row or every fourth. Both distances are odd numbers of vectors, or of words, where they can be.
+  const int64_t drift = x_stride & (kVectorBytes - 1);
+  const int64_t pitch = one_run ? x_stride : (vectors | 1) * kVectorBytes + drift;
+  const int64_t skew = one_run || drift % 8 == 4 ? 0 : kVectorBytes;
+  const Staging staging{narrow(shared_bytes), narrow(pitch), narrow(skew), one_run, kernels::Divider(vectors)};
+  const int64_t last_row = one_run ? 0 : tile_x - 1;
+  // One vector more for the misalignment, and one for crosswise reads past the end.
+  shared_bytes += round_up(last_row * pitch + last_row / 4 * skew, kVectorBytes) + (vectors + 2) * kVectorBytes;
+  return staging;
+}
+
+/// Sets the tile's size, for about `elements` of them, and returns the shared memory that it needs.
+int64_t plan_tile(const Loop& loop, int y_dim, int64_t elements, TiledLayout& layout) {
+  // Short writes cost DRAM less than short reads, so x stays at this and y gets the rest.
+  constexpr int64_t kSide = 64;
+  const int64_t size_x = loop.dims[0].size;
+  const int64_t size_y = loop.dims[y_dim].size;
+  // An extent shorter than the side leaves its share to the other.
+  constexpr int64_t kGrain = 16;
+  const auto share = [&](int64_t other) { return std::max(elements / other / kGrain * kGrain, kGrain); };
+  const int64_t tile_y = even_part(size_y, share(std::min(size_x, kSide)), kGrain);
+  const int64_t tile_x = even_part(size_x, std::bit_floor<uint64_t>(share(tile_y)), kWarpThreads);
+  layout.tile_x = narrow(tile_x);
+  layout.tile_y = narrow(tile_y);
+  int64_t shared_bytes = 0;
+  for (int operand = 0; operand < kMaxOperands; ++operand) {
+    layout.staging[operand].offset = -1;
+    if (can_stage(loop, operand, y_dim))
+      layout.staging[operand] = plan_staging(loop, operand, y_dim, tile_x, tile_y, shared_bytes);
+  }
+  return shared_bytes;
+}
+
+}  // namespace
+
+std::optional<MapPlan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarType dtype, ScalarType result_dtype) {
+  if (loop.rank != 1) return std::nullopt;
+  const int64_t width = kVectorBytes / static_cast<int64_t>(elementSize(dtype));
+  kernels::FlatLayout layout{{}, static_cast<uint32_t>(loop.dims[0].size)};
+  for (int operand = 0; operand < loop.operands; ++operand) {
+    layout.data[operand] = loop.data[operand];
+    if (loop.data[operand] == nullptr) continue;
+    if (loop.dtypes[operand] != (operand == 0 ? result_dtype : dtype) || !has_vectors(loop, operand, width))
+      return std::nullopt;
+  }
+  return {{layout, ceil_div(loop.dims[0].size, width * kernels::FlatLayout::kPacksPerThread * kBlockThreads), 0}};
+}
+
+std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype) {
+  int y_dim = 0;
+  int64_t staged_bytes = 0;
+  for (int operand = 1; operand < loop.operands; ++operand) {
+    const int dim = y_dim != 0 ? y_dim : transposed_dim(loop, operand);
+    if (dim == 0 || !can_stage(loop, operand, dim) || loop.dims[0].size * loop.dims[dim].size < kMinTileElements)
+      continue;
+    y_dim = dim;
+    staged_bytes += loop.dims[dim].strides[operand];
+  }
+  if (y_dim == 0) return std::nullopt;
+
+  MapPlan<TiledLayout> plan;
+  TiledLayout& layout = plan.layout;
+  // Several blocks of this size fit a multiprocessor, so some are loading while others store.
+  constexpr int64_t kTileBytes = 16 << 10;
+  int64_t elements = std::bit_floor<uint64_t>(kTileBytes / std::min<int64_t>(staged_bytes, 8));
+  // Rows that end inside a sector have to be finished by the next tile before the cache gives up waiting.
+  constexpr int64_t kUnalignedTileElements = 8192;
+  if (!has_vectors(loop, 0, kernels::pack_width(elementSize(dtype))))
+    elements = std::min(elements, kUnalignedTileElements);
+  // A small tensor is better spread over many multiprocessors.
+  constexpr int64_t kEnoughBlocks = 128;
+  while (elements > 4 * kBlockThreads && loop.numel() < kEnoughBlocks * elements) elements /= 2;
+  while ((plan.shared_bytes = plan_tile(loop, y_dim, elements, layout)) > kMaxSharedBytes) elements /= 2;
+
+  const Loop::Dim& x = loop.dims[0];
+  const Loop::Dim& y = loop.dims[y_dim];
+  const Packets packets(loop, dtype, [&](int operand) { return layout.staging[operand].offset >= 0; });
+  // Lanes spread along x no further than leaves each of them a whole packet along y.
+  const int64_t lanes_for_whole_packets =
+      kBlockThreads / std::min<int64_t>(ceil_div(layout.tile_y, packets.steps()), kBlockThreads / kWarpThreads);
+  const int64_t lanes =
+      std::min<int64_t>(layout.tile_x / packets.width(),
+                        std::max<int64_t>(std::bit_ceil<uint64_t>(lanes_for_whole_packets), 2 * kWarpThreads));
+  // Narrow elements are read crosswise, which takes consecutive rows. A warp's stores to one row then have to fill
+  // a sector by themselves.
+  constexpr int64_t kSectorBytes = 32;
+  const bool crosswise =
+      packets.width() > 1 && elementSize(dtype) <= 2 && layout.tile_x * bytes_of(loop, 0) >= kSectorBytes;
+  layout.lanes_along_x = kernels::Divider(lanes);
+  layout.lanes_along_y = narrow(kBlockThreads / lanes);
+  layout.lane_height = narrow(crosswise ? packets.steps() : 1);
+  const int64_t rows_per_step = crosswise ? 1 : layout.lanes_along_y;
+  layout.packet = packets.shape(rows_per_step);
+  layout.size_x = narrow(x.size);
+  layout.size_y = narrow(y.size);
+  for (int operand = 0; operand < kMaxOperands; ++operand) {
+    const Staging& staging = layout.staging[operand];
+    layout.operands[operand] = packets.operand(operand, staging.offset >= 0 ? staging.pitch : x.strides[operand],
+                                               rows_per_step * y.strides[operand]);
+    if (crosswise && staging.offset >= 0 && y.strides[operand] == bytes_of(loop, operand))
+      layout.operands[operand].access = Access::kCrosswise;
+    layout.x_stride[operand] = narrow(x.strides[operand]);
+    layout.y_stride[operand] = narrow(y.strides[operand]);
+  }
+
+  const int64_t tiles_x = ceil_div(x.size, layout.tile_x);
+  const int64_t tiles_y = ceil_div(y.size, layout.tile_y);
+  // Neighbours along x go first, so that the halves of a sector which two tiles share are written together.
+  append_tracked(layout.tiles, x, tiles_x, layout.tile_x, TiledLayout::kX);
+  append_tracked(layout.tiles, y, tiles_y, layout.tile_y, TiledLayout::kY);
+  for (int dim = 1; dim < loop.rank; ++dim) {
+    if (dim != y_dim) layout.tiles.append(loop.dims[dim].size, strides_of(layout.tiles, loop.dims[dim], 1));
+  }
+  plan.blocks = loop.numel() / (x.size * y.size) * tiles_x * tiles_y;
+  return plan;
+}
+
+MapPlan<StridedLayout> plan_strided(const Loop& loop, ScalarType dtype) {
+  const Packets packets(loop, dtype, [](int /*operand*/) { return false; });
+  const int along = packet_dim(loop, packets);
+  MapPlan<StridedLayout> plan;
+  StridedLayout& layout = plan.layout;
+  int64_t threads = 1;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    // Along dimension 0, a position is a whole pack if packs are runs.
+    const int64_t unit = dim == 0 ? packets.width() : 1;
+    Loop::Dim scaled{loop.dims[dim].size / unit, {}};
+    for (int operand = 0; operand < kMaxOperands; ++operand)
+      scaled.strides[operand] = loop.dims[dim].strides[operand] * unit;
+    if (dim != along) {
+      layout.threads.append(scaled.size, strides_of(layout.threads, scaled, 1));
+      threads *= scaled.size;
+      continue;
+    }
+    // The dimension is cut into chunks of `steps` by `spacing` positions, each about one block's work.
+    const int64_t spacing = even_part(ceil_div(scaled.size, packets.steps()), ceil_div(kBlockThreads, threads),
+                                      dim == 0 ? kWarpThreads : 1);
+    const int64_t chunks = ceil_div(scaled.size, spacing * packets.steps());
+    append_tracked(layout.threads, scaled, spacing, 1, StridedLayout::kPosition);
+    append_tracked(layout.threads, scaled, chunks, spacing * packets.steps(), StridedLayout::kPosition);
+    threads *= spacing * chunks;
+    layout.packet = packets.shape(spacing);
+    layout.packet_dim_size = narrow(scaled.size);
+    for (int operand = 0; operand < kMaxOperands; ++operand) {
+      layout.operands[operand] =
+          packets.operand(operand, loop.dims[0].strides[operand], spacing * scaled.strides[operand]);
+    }
+  }
+  layout.thread_count = static_cast<uint32_t>(threads);
+  plan.blocks = ceil_div(threads, kBlockThreads);
+  plan.shared_bytes = 0;
+  return plan;
+}
+
+}  // namespace tensor::cuda

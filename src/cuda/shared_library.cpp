@@ -1,0 +1,23 @@
+#include "src/cuda/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "src/core/fail.h"
+
+namespace tensor::cuda {
+
+SharedLibrary::SharedLibrary(const char* op, std::string file)
+    : op_(op), file_(std::move(file)), handle_(::dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+  if (handle_ != nullptr) return;
+  const std::string reason = ::dlerror();
+  handle_ = ::dlopen((TENSOR_CUDA_LIBRARY_DIR "/" + file_).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle_ == nullptr) fail(op, "needs ", file_, " from the CUDA Toolkit on LD_LIBRARY_PATH (", reason, ")");
+}
+
+void* SharedLibrary::address_of(const char* name) const {
+  void* address = ::dlsym(handle_, name);
+  if (address == nullptr) fail(op_, file_, " is too old: it lacks ", name);
+  return address;
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,167 @@
+#include <charconv>
+#include <cmath>
+#include <mutex>
+
+#include "src/core/shape.h"
+#include "tensor/tensor.h"
+
+namespace tensor {
+namespace {
+
+constexpr int kMaxPrecision = 50;
+constexpr std::string_view kOpening = "tensor(";
+
+std::mutex options_mutex;
+PrintOptions current_options;
+
+void check_options(const char* op, const PrintOptions& options) {
+  if (options.precision < 0 || options.precision > kMaxPrecision) {
+    fail(op, "the precision, ", options.precision, ", is not between 0 and ", kMaxPrecision);
+  }
+  if (options.threshold < 0 || options.edge_items < 1 || options.line_width < 1) {
+    fail(op, "the threshold (", options.threshold, ") must not be negative, and edge_items (", options.edge_items,
+         ") and line_width (", options.line_width, ") must be positive");
+  }
+}
+
+/// Copies both ends of each dimension from `dim` on that `shown` has shortened.
+void copy_edges(const Tensor& shown, const Tensor& whole, int64_t dim) {
+  while (dim < whole.dim() && shown.size(dim) == whole.size(dim)) ++dim;
+  if (dim == whole.dim()) {
+    shown.copy_(whole);
+    return;
+  }
+  const int64_t edge = shown.size(dim) / 2;
+  for (const int64_t start : {int64_t{0}, -edge}) {
+    copy_edges(shown.narrow(dim, start, edge), whole.narrow(dim, start, edge), dim + 1);
+  }
+}
+
+/// The elements to show, gathered on their own device.
+Tensor abridge(const Tensor& self, const PrintOptions& options) {
+  if (self.numel() <= options.threshold) return self;
+  Dims sizes = self.sizes();
+  for (int64_t& size : sizes) {
+    if (ceil_div(size, 2) > options.edge_items) size = 2 * options.edge_items;
+  }
+  Tensor shown = self.new_empty(sizes);
+  copy_edges(shown, self, 0);
+  return shown;
+}
+
+/// One notation for all, so that the columns line up.
+std::vector<std::string> format_floats(const std::vector<double>& values, int precision) {
+  bool whole = true;
+  double smallest = INFINITY;
+  double largest = 0;
+  for (const double value : values) {
+    if (value == 0 || !std::isfinite(value)) continue;
+    whole &= value == std::trunc(value);
+    smallest = std::min(smallest, std::abs(value));
+    largest = std::max(largest, std::abs(value));
+  }
+  const bool scientific = largest >= 1e8 || (!whole && (smallest < 1e-4 || largest > 1e3 * smallest));
+  const int digits = whole && !scientific ? 0 : precision;
+
+  std::vector<std::string> words;
+  for (const double value : values) {
+    char text[kMaxPrecision + 16];
+    const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
+    words.emplace_back(text, std::to_chars(std::begin(text), std::end(text), value, format, digits).ptr);
+    if (std::isnan(value)) words.back() = "nan";
+    if (std::isfinite(value) && !scientific && digits == 0) words.back() += '.';
+  }
+  return words;
+}
+
+std::vector<std::string> format_elements(const Tensor& shown, int precision) {
+  if (shown.is_floating_point()) return format_floats(shown.to_vector<double>(), precision);
+  std::vector<std::string> words;
+  for (const int64_t value : shown.to_vector<int64_t>()) {
+    words.push_back(shown.dtype() != kBool ? std::to_string(value) : value != 0 ? "true" : "false");
+  }
+  return words;
+}
+
+/// Lays formatted elements out in nested brackets.
+class Page {
+ public:
+  Page(const Tensor& self, const PrintOptions& options)
+      : sizes_(self.sizes()),
+        shown_(abridge(self, options)),
+        words_(format_elements(shown_, options.precision)),
+        line_width_(options.line_width),
+        text_(kOpening) {
+    for (const std::string& word : words_) word_width_ = std::max(word_width_, word.size());
+    write(0);
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  void write(size_t dim) {
+    if (dim == sizes_.size()) {
+      const std::string& word = words_[next_word_++];
+      text_.append(word_width_ - word.size(), ' ').append(word);
+      return;
+    }
+    text_ += '[';
+    const int64_t count = shown_.sizes()[dim];
+    for (int64_t position = 0; position < count; ++position) {
+      if (position > 0) separate(dim);
+      if (count < sizes_[dim] && position == count / 2) {
+        text_ += "...";
+        separate(dim);
+      }
+      write(dim + 1);
+    }
+    text_ += ']';
+  }
+
+  void separate(size_t dim) {
+    text_ += ',';
+    const size_t depth = sizes_.size() - 1 - dim;
+    if (depth == 0 && text_.size() - line_start_ + word_width_ + 2 <= line_width_) {
+      text_ += ' ';
+      return;
+    }
+    text_.append(std::max<size_t>(depth, 1), '\n');
+    line_start_ = text_.size();
+    text_.append(kOpening.size() + dim + 1, ' ');
+  }
+
+  IntArrayRef sizes_;
+  Tensor shown_;
+  std::vector<std::string> words_;
+  size_t line_width_;
+  std::string text_;
+  size_t word_width_ = 0;
+  size_t next_word_ = 0;
+  size_t line_start_ = 0;
+};
+
+}  // namespace
+
+PrintOptions get_print_options() {
+  const std::scoped_lock lock(options_mutex);
+  return current_options;
+}
+
+void set_print_options(const PrintOptions& options) {
+  check_options("set_print_options", options);
+  const std::scoped_lock lock(options_mutex);
+  current_options = options;
+}
+
+std::string to_string(const Tensor& self, const PrintOptions& options) {
+  check_options("to_string", options);
+  if (!self.defined()) return join({kOpening, "undefined)"});
+  const std::string values = self.numel() == 0 ? join({kOpening, "[]"}) : Page(self, options).text();
+  const bool sizes_hidden = self.numel() == 0 || self.numel() > options.threshold;
+  return join({values, sizes_hidden ? join({", sizes=", self.sizes()}) : "", ", dtype=", self.dtype(),
+               self.is_cpu() ? "" : ", device=" + self.device().str(), ")"});
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& self) { return stream << to_string(self); }
+
+}  // namespace tensor

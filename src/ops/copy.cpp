@@ -1,0 +1,197 @@
+// Copies between layouts, dtypes and devices.
+
+#include "src/ops/copy.h"
+
+#include "src/core/overlap.h"
+#include "src/core/scalar.h"
+#include "src/ops/output.h"
+
+namespace tensor {
+namespace {
+
+constexpr const math::FunctionInfo& kCopy = math::kFunction<math::Identity>;
+
+/// Moving bits needs no more of a dtype than its size, and as integers NaNs keep their payloads.
+ScalarType integer_of_size(int64_t bytes) {
+  return bytes == 1 ? kByte : bytes == 2 ? kShort : bytes == 4 ? kInt : kLong;
+}
+
+void move_as_integers(MapCall& call, int64_t bytes) {
+  call.dtype = call.loop.dtypes[0] = call.loop.dtypes[1] = integer_of_size(bytes);
+}
+
+/// Whether the rows of a copy consist of aligned pairs of elements.
+bool moves_in_pairs(const Loop& loop, int64_t bytes) {
+  auto alignment = static_cast<uintptr_t>(loop.dims[0].size * bytes);
+  for (int operand = 0; operand < loop.operands; ++operand) {
+    if (loop.dims[0].strides[operand] != bytes) return false;
+    alignment |= reinterpret_cast<uintptr_t>(loop.data[operand]);
+    for (int dim = 1; dim < loop.rank; ++dim) alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand]);
+  }
+  return alignment % (2 * bytes) == 0;
+}
+
+/// Treats runs of narrow elements as words, so that transposing RGBA pixels is transposing int32.
+int64_t widen_elements(Loop& loop, int64_t bytes) {
+  constexpr int64_t kWordBytes = 4;
+  while (bytes < kWordBytes && loop.rank > 1 && moves_in_pairs(loop, bytes)) {
+    bytes *= 2;
+    loop.dims[0] = {loop.dims[0].size / 2, {bytes, bytes}};
+    if (loop.dims[0].size == 1) std::shift_left(loop.dims, loop.dims + loop.rank--, 1);
+  }
+  return bytes;
+}
+
+bool is_empty(const View& view) { return std::ranges::find(view.sizes, 0) != view.sizes.end(); }
+
+/// The sizes of a view without its repeats along dimensions of stride 0.
+Dims distinct_sizes(const View& view) {
+  Dims sizes = view.sizes;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (view.strides[dim] == 0) sizes[dim] = 1;
+  }
+  return sizes;
+}
+
+bool same_layout(const TensorImpl& tensor, const View& layout) {
+  return tensor.dtype == layout.dtype && tensor.sizes() == layout.sizes &&
+         same_strides(layout.sizes, tensor.strides(), layout.strides);
+}
+
+/// Bytes cross between devices as one dense block. It has the layout and dtype of the host's side, so that any
+/// transposing, converting and broadcasting is left to the GPU.
+void copy_across_devices(const char* op, const TensorImpl& destination, const TensorImpl& whole_source) {
+  const Tensor distinct =
+      make_view(whole_source, distinct_sizes(whole_source.view()), whole_source.strides(), whole_source.offset);
+  const TensorImpl& source = impl_of(op, distinct);
+  const TensorImpl& model = destination.device().is_cpu() ? destination : source;
+  const Dims strides = strides_like(op, model);
+  const View block{nullptr, model.dtype, model.sizes(), strides};
+
+  Tensor packed;
+  if (!same_layout(source, block)) {
+    packed = allocate(op, block.sizes, strides, block.dtype, source.device());
+    copy_elements({op, source.device()}, impl_of(op, packed).view(), source.view());
+  }
+  Tensor landed;
+  if (!same_layout(destination, block)) landed = allocate(op, block.sizes, strides, block.dtype, destination.device());
+
+  const bool from_host = source.device().is_cpu();
+  const Site site{op, from_host ? destination.device() : source.device()};
+  backend(site.device)
+      .transfer(site, from_host ? source.device() : destination.device(),
+                landed.defined() ? landed.data_ptr() : destination.data(),
+                packed.defined() ? packed.data_ptr() : source.data(), model.numel() * block.element_bytes());
+  if (landed.defined()) copy_elements({op, destination.device()}, destination.view(), impl_of(op, landed).view());
+}
+
+/// Copies into a tensor that was just allocated, with the source's sizes.
+Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, Device device, MemoryFormat format) {
+  Tensor result = allocate(op, source.sizes(), strides_like(op, source, format), dtype, device);
+  if (device == source.device()) {
+    copy_elements({op, device}, impl_of(op, result).view(), source.view());
+  } else if (source.numel() > 0) {
+    copy_across_devices(op, impl_of(op, result), source);
+  }
+  return result;
+}
+
+}  // namespace
+
+void copy_elements(const Site& site, const View& destination, const View& source) {
+  if (is_empty(destination)) return;
+  MapCall call{kCopy, destination.dtype, plan_loop(destination.sizes, {destination, source})};
+  if (source.dtype == destination.dtype) move_as_integers(call, widen_elements(call.loop, source.element_bytes()));
+  backend(site.device).map(site, call);
+}
+
+void fill_elements(const Site& site, const View& destination, const Scalar& value) {
+  if (is_empty(destination)) return;
+  MapCall call{kCopy, destination.dtype, plan_loop(distinct_sizes(destination), {destination, View{}})};
+  math::dispatch(destination.dtype, [&]<class T>() { call.numbers[0] = math::Number::of(cast_scalar<T>(value)); });
+  move_as_integers(call, destination.element_bytes());
+  backend(site.device).map(site, call);
+}
+
+void copy_tensor(const char* op, const Tensor& destination, const Tensor& source) {
+  const TensorImpl& to = impl_of(op, destination);
+  const TensorImpl& from = impl_of(op, source);
+  if (!broadcasts_to(from.sizes(), to.sizes())) fail(op, "cannot broadcast ", from.sizes(), " to ", to.sizes());
+  const Site site{op, to.device()};
+  if (from.device() != to.device()) {
+    check_writable(op, to);
+    if (to.numel() > 0) copy_across_devices(op, to, from);
+  } else if (from.dtype != to.dtype || !same_elements(to.view(), from.view())) {
+    Output output(site, in_place(destination), to.sizes(), to.dtype);
+    output.protect_elementwise(from);
+    copy_elements(site, output.open(), from.view());
+    output.close();
+  }
+}
+
+Tensor& copy_(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
+  copy_tensor("copy_", self, source);
+  return self;
+}
+
+Tensor clone(const Tensor& self, std::optional<MemoryFormat> format) {
+  const TensorImpl& source = impl_of("clone", self);
+  return copy_to_new("clone", source, source.dtype, source.device(), format.value_or(MemoryFormat::Preserve));
+}
+
+Tensor contiguous(const Tensor& self, MemoryFormat format) {
+  const TensorImpl& source = impl_of("contiguous", self);
+  if (self.is_contiguous(format)) return self;
+  if (format == MemoryFormat::Preserve) fail("contiguous", "needs a memory format other than Preserve");
+  return copy_to_new("contiguous", source, source.dtype, source.device(), format);
+}
+
+Tensor to(const Tensor& self, const TensorOptions& options, bool /*non_blocking*/, bool copy,
+          std::optional<MemoryFormat> format) {
+  const TensorImpl& source = impl_of("to", self);
+  const ScalarType dtype = options.dtype_opt().value_or(source.dtype);
+  const Device device = options.has_device() ? resolve("to", options.device()) : source.device();
+  const MemoryFormat order = format.value_or(options.memory_format_opt().value_or(MemoryFormat::Preserve));
+  const bool in_order = order == MemoryFormat::Preserve || self.is_contiguous(order);
+  if (!copy && dtype == source.dtype && device == source.device() && in_order) return self;
+  return copy_to_new("to", source, dtype, device, order);
+}
+
+Tensor& fill_(Tensor& self, const Operand& value) {
+  const TensorImpl& tensor = impl_of("fill_", self);
+  const Site site{"fill_", tensor.device()};
+  if (value.is_number()) {
+    check_fits(site.op, value.number(), tensor.dtype);
+    fill_elements(site, tensor.view(), value.number());
+    return self;
+  }
+  if (!value.is_tensor()) fail(site.op, "the value is absent");
+  const TensorImpl& given = impl_of(site.op, value.tensor());
+  if (given.rank() != 0) fail(site.op, "the value must be 0-dimensional, but has sizes ", given.sizes());
+  if (given.device().is_cpu()) {
+    fill_elements(site, tensor.view(), load_scalar(given.data(), given.dtype));
+  } else if (tensor.numel() > 0) {
+    // A copy of the value cannot be one of the elements being filled.
+    const Tensor own = copy_to_new(site.op, given, tensor.dtype, site.device, MemoryFormat::Contiguous);
+    copy_elements(site, tensor.view(), impl_of(site.op, own).view());
+  }
+  return self;
+}
+
+Tensor& zero_(Tensor& self) {
+  const TensorImpl& tensor = impl_of("zero_", self);
+  fill_elements({"zero_", tensor.device()}, tensor.view(), 0);
+  return self;
+}
+
+Scalar item(const Tensor& self) {
+  const TensorImpl& tensor = impl_of("item", self);
+  if (tensor.numel() != 1) fail("item", "a tensor of sizes ", tensor.sizes(), " does not have exactly one element");
+  if (tensor.device().is_cpu()) return load_scalar(tensor.data(), tensor.dtype);
+  uint64_t element = 0;
+  backend(tensor.device())
+      .transfer({"item", tensor.device()}, kCPU, &element, tensor.data(), tensor.view().element_bytes());
+  return load_scalar(&element, tensor.dtype);
+}
+
+}  // namespace tensor

@@ -1,0 +1,157 @@
+#include "src/ops/map.h"
+
+#include "src/core/promotion.h"
+#include "src/core/scalar.h"
+
+namespace tensor {
+namespace {
+
+/// The inputs of one call, sorted into tensors that the kernel reads and values that it is given.
+class Inputs {
+ public:
+  Inputs(const Map& map, Destination destination) : map_(map), site_{map.op, kCPU} {
+    bool placed = destination.tensor != nullptr;
+    if (placed) site_.device = impl_of(map.op, *destination.tensor).device();
+    bool any_tensor = placed;
+    for (size_t i = 0; i < map.inputs.size(); ++i) {
+      if (!map.inputs[i].is_tensor()) continue;
+      any_tensor = true;
+      const TensorImpl& tensor = impl_of(map.op, map.inputs[i].tensor());
+      // A 0-dimensional CPU tensor travels by value, and so goes with operands on any device.
+      if (tensor.rank() == 0 && tensor.device().is_cpu()) continue;
+      if (!std::exchange(placed, true)) site_.device = tensor.device();
+      check_device(site_, tensor);
+      add_tensor(i, tensor);
+    }
+    if (!any_tensor) site_.device = resolve(map.op, get_default_device());
+  }
+
+  const Site& site() const { return site_; }
+  IntArrayRef sizes() const { return sizes_; }
+
+  /// Dense strides for the result, in the order of the inputs'.
+  IntArrayRef result_strides() {
+    if (first_ != nullptr && uniform_) return first_->strides();
+    checked_numel(site_.op, sizes_);
+    Dims layouts[math::kMaxInputs];
+    size_t count = 0;
+    for (const TensorImpl* tensor : tensors_) {
+      if (tensor != nullptr) layouts[count++] = broadcast_strides(tensor->sizes(), tensor->strides(), sizes_.size());
+    }
+    strides_ = dense_strides_in_order(sizes_, order_by_stride(sizes_, {layouts, count}));
+    return strides_;
+  }
+
+  /// The dtype that the loop converts to. A 0-dimensional tensor on a GPU keeps its precision beside 16-bit
+  /// operands, as one that travels by value does, by having the loop run in float.
+  ScalarType loop_dtype(ScalarType dtype) const {
+    const auto is_wider = [&](const TensorImpl* tensor) {
+      return tensor != nullptr && tensor->rank() == 0 && tensor->dtype != dtype;
+    };
+    return map_.function.rule.wide_numbers && std::ranges::any_of(tensors_, is_wider) ? math::compute_dtype(dtype)
+                                                                                      : dtype;
+  }
+
+  void read_numbers(ScalarType dtype, math::Number (&numbers)[math::kMaxInputs]) const {
+    const math::Rule& rule = map_.function.rule;
+    const ScalarType held_as = rule.wide_numbers ? math::compute_dtype(dtype) : dtype;
+    for (size_t i = 0; i < map_.inputs.size(); ++i) {
+      if (tensors_[i] != nullptr) continue;
+      const Operand& input = map_.inputs[i];
+      if (input.is_number() && rule.checked_numbers) check_fits(site_.op, input.number(), held_as);
+      numbers[i] = compute_number(input.is_number() ? input.number() : input.tensor().item(), held_as);
+    }
+  }
+
+  void protect_from(Output& output) const {
+    for (const TensorImpl* tensor : tensors_) {
+      if (tensor != nullptr) output.protect_elementwise(*tensor);
+    }
+  }
+
+  Loop plan(const View& result) const {
+    View views[kMaxOperands] = {result};
+    for (size_t i = 0; i < map_.inputs.size(); ++i) {
+      if (tensors_[i] != nullptr) views[i + 1] = tensors_[i]->view();
+    }
+    return plan_loop(result.sizes, {views, map_.inputs.size() + 1});
+  }
+
+ private:
+  void add_tensor(size_t index, const TensorImpl& tensor) {
+    tensors_[index] = &tensor;
+    uniform_ &= tensor.layout.contiguous() && tensor.numel() > 0;
+    if (first_ == nullptr) {
+      first_ = &tensor;
+      sizes_ = tensor.sizes();
+    } else if (tensor.sizes() != sizes_) {
+      uniform_ = false;
+      broadcast_ = broadcast_sizes(site_.op, sizes_, tensor.sizes());
+      sizes_ = broadcast_;
+    }
+  }
+
+  const Map& map_;
+  Site site_;
+  const TensorImpl* tensors_[math::kMaxInputs] = {};
+  const TensorImpl* first_ = nullptr;
+  /// Whether all the tensors are contiguous and of one shape, which is the common case and needs no sorting.
+  bool uniform_ = true;
+  IntArrayRef sizes_;
+  Dims broadcast_;
+  Dims strides_;
+};
+
+ScalarType common_dtype(const Map& map) {
+  const math::Rule& rule = map.function.rule;
+  ScalarType dtype = map.dtype ? *map.dtype : promote(map.op, map.inputs.slice(rule.masked ? 1 : 0));
+  if (rule.domain == math::Domain::kPromotedToFloats && !isFloatingType(dtype)) dtype = get_default_dtype();
+  if (!math::contains(rule.domain, dtype)) fail(map.op, dtype, " is not supported");
+  return dtype;
+}
+
+}  // namespace
+
+ScalarType promote(const char* op, ArrayRef<Operand> operands) {
+  Promotion promotion;
+  for (const Operand& operand : operands) {
+    if (operand.is_tensor()) {
+      const TensorImpl& tensor = impl_of(op, operand.tensor());
+      promotion.add_tensor(tensor.dtype, tensor.rank());
+    } else if (operand.is_number()) {
+      promotion.add_number(operand.number());
+    } else {
+      fail(op, "an operand is absent");
+    }
+  }
+  return promotion.result();
+}
+
+ScalarType result_type(const Operand& a, const Operand& b) { return promote("result_type", {a, b}); }
+
+void check_factor(const char* op, const Scalar& factor, ScalarType dtype) {
+  if (factor.isFloatingPoint() && !isFloatingType(dtype)) fail(op, "cannot scale ", dtype, " by the float ", factor);
+  check_fits(op, factor, math::compute_dtype(dtype));
+}
+
+Tensor run(const Map& map, Destination destination) {
+  const ScalarType dtype = common_dtype(map);
+  Inputs inputs(map, destination);
+  math::Number numbers[math::kMaxInputs];
+  inputs.read_numbers(dtype, numbers);
+
+  const ScalarType result_dtype = map.result.value_or(map.function.signature.predicate ? kBool : dtype);
+  Output output(inputs.site(), destination, inputs.sizes(), result_dtype, Output::Cast::kAllowed);
+  inputs.protect_from(output);
+  const View result = output.open(inputs.result_strides());
+  if (std::ranges::find(result.sizes, 0) == result.sizes.end()) {
+    MapCall call{map.function, inputs.loop_dtype(dtype), inputs.plan(result), {numbers[0], numbers[1], numbers[2]}};
+    for (size_t i = 0; i < map.parameters.size(); ++i) {
+      call.parameters.values[i] = compute_number(map.parameters[i], math::compute_dtype(dtype));
+    }
+    backend(inputs.site().device).map(inputs.site(), call);
+  }
+  return output.close();
+}
+
+}  // namespace tensor

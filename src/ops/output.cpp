@@ -1,0 +1,60 @@
+#include "src/ops/output.h"
+
+#include "src/core/overlap.h"
+#include "src/ops/copy.h"
+#include "src/ops/resize.h"
+
+namespace tensor {
+
+void check_writable(const char* op, const TensorImpl& tensor) {
+  if (!tensor.layout.contiguous() && overlaps_itself(tensor.view())) {
+    fail(op, "cannot write to a tensor that overlaps itself (sizes ", tensor.sizes(), ", strides ", tensor.strides(),
+         "); clone it first");
+  }
+}
+
+Output::Output(const Site& site, Destination destination, IntArrayRef sizes, ScalarType dtype, Cast cast)
+    : site_(site), sizes_(sizes), dtype_(dtype) {
+  if (destination.tensor == nullptr) return;
+  target_ = &impl_of(site.op, *destination.tensor);
+  check_device(site, *target_);
+  if (cast == Cast::kAllowed ? !canCast(dtype, target_->dtype) : dtype != target_->dtype) {
+    fail(site.op, "cannot write a result of dtype ", dtype, " to a tensor of dtype ", target_->dtype);
+  }
+  dtype_ = target_->dtype;
+  resizes_ = target_->sizes() != sizes;
+  if (resizes_ && !(destination.resizable && target_->numel() == 0)) {
+    fail(site.op, "cannot write a result of sizes ", sizes, " to a tensor of sizes ", target_->sizes());
+  }
+  check_writable(site.op, *target_);
+}
+
+void Output::protect(const TensorImpl& input, bool elementwise) {
+  if (target_ == nullptr) return;
+  if (resizes_) {
+    staged_ |= target_->storage.get() == input.storage.get();
+  } else if (target_->numel() > 0 && input.numel() > 0 && !(elementwise && &input == target_)) {
+    const View written = target_->view();
+    const View read = input.view();
+    staged_ |= may_overlap(written, read) && !(elementwise && same_elements(written, read));
+  }
+}
+
+View Output::open(IntArrayRef strides) {
+  if (target_ == nullptr || staged_) {
+    allocated_ = allocate(site_.op, sizes_, strides, dtype_, site_.device);
+    return impl_of(site_.op, allocated_).view();
+  }
+  if (resizes_) relayout(site_.op, *target_, target_->storage, target_->offset, sizes_, strides);
+  return target_->view();
+}
+
+Tensor Output::close() {
+  if (!staged_) return std::move(allocated_);
+  const TensorImpl& result = impl_of(site_.op, allocated_);
+  if (resizes_) relayout(site_.op, *target_, target_->storage, target_->offset, result.sizes(), result.strides());
+  copy_elements(site_, target_->view(), result.view());
+  return {};
+}
+
+}  // namespace tensor

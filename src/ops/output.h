@@ -1,0 +1,75 @@
+#pragma once
+
+// One function serves an operation's fresh, `_out` and in-place forms by taking a Destination.
+
+#include "src/core/backend.h"
+#include "src/core/tensor_impl.h"
+
+namespace tensor {
+
+/// Where the caller wants a result. The default is a fresh tensor.
+struct Destination {
+  const Tensor* tensor = nullptr;
+  /// An empty `out` takes the result's sizes; an operand overwritten in place does not.
+  bool resizable = false;
+};
+
+inline Destination into(const Tensor& out) { return {&out, true}; }
+inline Destination in_place(const Tensor& self) { return {&self, false}; }
+
+/// Ends an `_out` or in-place form: `return written(out, operation(into(out), ...))`.
+inline Tensor& written(Tensor& destination, const Tensor& /*undefined*/) { return destination; }
+
+/// The dtype of the caller's tensor, if there is one.
+inline std::optional<ScalarType> dtype_of(const char* op, Destination destination) {
+  if (destination.tensor == nullptr) return std::nullopt;
+  return impl_of(op, *destination.tensor).dtype;
+}
+
+/// Throws unless `tensor` is on the site's device.
+inline void check_device(const Site& site, const TensorImpl& tensor) {
+  if (tensor.device() != site.device) {
+    fail(site.op, "the operands are on different devices, ", site.device, " and ", tensor.device());
+  }
+}
+
+/// Throws if two positions of `tensor` share an element.
+void check_writable(const char* op, const TensorImpl& tensor);
+
+/// One result on its way from a kernel to its Destination. Construction checks and changes nothing, so an operation
+/// can refuse its arguments until it calls `open`.
+class Output {
+ public:
+  enum class Cast : uint8_t { kRefused, kAllowed };
+
+  /// `sizes` must outlive this object. With Cast::kAllowed the caller's tensor may have any dtype that `dtype` casts
+  /// to.
+  Output(const Site& site, Destination destination, IntArrayRef sizes, ScalarType dtype, Cast cast = Cast::kRefused);
+
+  /// Keeps the kernel from overwriting `input` while it reads it.
+  void protect(const TensorImpl& input) { protect(input, /*elementwise=*/false); }
+  /// The same for a kernel that reads each element before it writes that position, and no other.
+  void protect_elementwise(const TensorImpl& input) { protect(input, /*elementwise=*/true); }
+  /// Has the kernel write a temporary tensor, which `close` copies to the caller's.
+  void stage() { staged_ = target_ != nullptr; }
+
+  /// What the kernel writes. Any tensor allocated or resized for it gets the given dense strides.
+  View open(IntArrayRef strides);
+  View open() { return open(dense_strides(site_.op, sizes_)); }
+
+  /// Delivers the result. Returns it if it is fresh, and otherwise an undefined tensor.
+  Tensor close();
+
+ private:
+  void protect(const TensorImpl& input, bool elementwise);
+
+  Site site_;
+  IntArrayRef sizes_;
+  ScalarType dtype_;
+  TensorImpl* target_ = nullptr;
+  bool resizes_ = false;
+  bool staged_ = false;
+  Tensor allocated_;
+};
+
+}  // namespace tensor

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "src/core/tensor_impl.h"
+
+namespace tensor {
+
+/// Points `tensor` at a layout of `storage`, which first grows if it is too small. A failure changes neither.
+void relayout(const char* op, TensorImpl& tensor, const StorageHandle& storage, int64_t offset, IntArrayRef sizes,
+              IntArrayRef strides);
+
+}  // namespace tensor

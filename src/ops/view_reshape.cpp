@@ -1,0 +1,138 @@
+// Views that keep the elements and their order, and change the sizes.
+
+#include "src/ops/view.h"
+
+namespace tensor {
+namespace {
+
+/// `sizes` with its -1, if it has one, replaced so that it holds as many elements as `source`.
+Dims infer_sizes(const char* op, IntArrayRef source, int64_t numel, IntArrayRef sizes) {
+  const auto refuse = [&](const char* reason) { fail(op, "cannot give ", source, " the sizes ", sizes, ": ", reason); };
+  if (sizes.size() > kMaxRank) checked_numel(op, sizes);
+  if (std::ranges::count_if(sizes, [](int64_t size) { return size < 0; }) >
+      (std::ranges::count(sizes, -1) > 0 ? 1 : 0)) {
+    refuse("only one size may be negative, and it must be -1");
+  }
+  Dims result = sizes;
+  int64_t* open = std::ranges::find(result, -1);
+  if (open != result.end()) {
+    *open = 1;
+    const int64_t known = checked_numel(op, result);
+    if (known == 0) refuse("beside a 0, -1 could be anything");
+    *open = numel / known;
+  }
+  if (checked_numel(op, result) != numel) refuse("the numbers of elements differ");
+  return result;
+}
+
+Tensor reshape_as(const char* op, const Tensor& self, IntArrayRef sizes, bool may_copy) {
+  const TensorImpl& base = impl_of(op, self);
+  const Dims target = infer_sizes(op, base.sizes(), base.numel(), sizes);
+  if (const auto strides = view_strides(base.sizes(), base.strides(), target)) {
+    return make_view(base, target, *strides, base.offset);
+  }
+  if (!may_copy)
+    fail(op, "sizes ", base.sizes(), " with strides ", base.strides(), " have no view as ", target, "; use reshape");
+  return reshape_as(op, self.contiguous(), target, /*may_copy=*/false);
+}
+
+Tensor squeeze_dims(ViewDraft draft, DimSet dims) {
+  for (int64_t dim = draft.base.rank(); dim-- > 0;) {
+    if (dims[dim] && draft.sizes[dim] == 1) draft.erase(dim);
+  }
+  return draft.finish();
+}
+
+Tensor expand_to(const char* op, const Tensor& self, IntArrayRef sizes) {
+  ViewDraft draft(op, self);
+  const auto refuse = [&] { fail(op, "cannot expand ", draft.base.sizes(), " to ", sizes); };
+  if (sizes.size() < draft.sizes.size()) refuse();
+  const size_t added = sizes.size() - draft.sizes.size();
+  for (size_t i = 0; i < added; ++i) draft.insert(0, 1, 0);
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] == draft.sizes[dim] || (sizes[dim] == -1 && dim >= added)) continue;
+    if (sizes[dim] < 0 || draft.sizes[dim] != 1) refuse();
+    draft.sizes[dim] = sizes[dim];
+    draft.strides[dim] = 0;
+  }
+  checked_numel(op, draft.sizes);
+  return draft.finish();
+}
+
+}  // namespace
+
+Tensor alias(const Tensor& self) { return ViewDraft("alias", self).finish(); }
+Tensor view(const Tensor& self, IntArrayRef sizes) { return reshape_as("view", self, sizes, /*may_copy=*/false); }
+Tensor reshape(const Tensor& self, IntArrayRef sizes) { return reshape_as("reshape", self, sizes, /*may_copy=*/true); }
+
+Tensor view(const Tensor& self, ScalarType dtype) {
+  ViewDraft draft("view", self);
+  const auto old_bytes = static_cast<int64_t>(elementSize(draft.base.dtype));
+  const auto new_bytes = static_cast<int64_t>(elementSize(dtype));
+  const auto require = [&](bool holds, const char* condition) {
+    if (holds) return;
+    fail("view", "cannot see ", draft.base.dtype, " sizes ", self.sizes(), " with strides ", self.strides(), " as ",
+         dtype, ": ", condition);
+  };
+  const auto rescale = [&](int64_t& elements) {
+    require(elements * old_bytes % new_bytes == 0, "the last size, other strides and offset must be whole elements");
+    elements = elements * old_bytes / new_bytes;
+  };
+  if (old_bytes != new_bytes) {
+    require(!draft.sizes.empty() && draft.strides.back() == 1, "the last dimension must have stride 1");
+    rescale(draft.sizes.back());
+    std::for_each(draft.strides.begin(), draft.strides.end() - 1, rescale);
+    rescale(draft.offset);
+    require(reinterpret_cast<uintptr_t>(draft.base.data()) % new_bytes == 0, "the address must be aligned");
+    checked_numel("view", draft.sizes);
+  }
+  return make_tensor(draft.base.storage, dtype, draft.offset, draft.sizes, draft.strides);
+}
+
+Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
+  ViewDraft draft("flatten", self);
+  const int64_t first = draft.wrap(start_dim);
+  const int64_t last = draft.wrap(end_dim);
+  if (first > last) fail("flatten", "the first dimension, ", first, ", comes after the last, ", last);
+  if (draft.sizes.empty()) draft.insert(0, 1, 1);
+  for (int64_t dim = last; dim > first; --dim) {
+    draft.sizes[first] *= draft.sizes[dim];
+    draft.erase(dim);
+  }
+  return reshape_as("flatten", self, draft.sizes, /*may_copy=*/true);
+}
+
+Tensor unflatten(const Tensor& self, int64_t dim, IntArrayRef sizes) {
+  ViewDraft draft("unflatten", self);
+  dim = draft.existing(dim);
+  if (sizes.empty()) fail("unflatten", "the list of sizes is empty");
+  const int64_t size = draft.sizes[dim];
+  const Dims parts = infer_sizes("unflatten", size, size, sizes);
+  int64_t stride = draft.strides[dim];
+  draft.erase(dim);
+  for (size_t part = parts.size(); part-- > 0;) {
+    draft.insert(dim, parts[part], stride);
+    if (size > 0) stride *= parts[part];
+  }
+  checked_numel("unflatten", draft.sizes);
+  return draft.finish();
+}
+
+Tensor squeeze(const Tensor& self) { return squeeze_dims(ViewDraft("squeeze", self), DimSet().set()); }
+Tensor squeeze(const Tensor& self, int64_t dim) { return squeeze(self, IntArrayRef(dim)); }
+Tensor squeeze(const Tensor& self, IntArrayRef dims) {
+  const ViewDraft draft("squeeze", self);
+  return squeeze_dims(draft, wrap_dims("squeeze", dims, draft.base.rank()));
+}
+
+Tensor unsqueeze(const Tensor& self, int64_t dim) {
+  ViewDraft draft("unsqueeze", self);
+  dim = wrap_dim("unsqueeze", dim, draft.base.rank() + 1);
+  draft.insert(dim, 1, dim == draft.base.rank() ? 1 : draft.sizes[dim] * draft.strides[dim]);
+  return draft.finish();
+}
+
+Tensor expand(const Tensor& self, IntArrayRef sizes) { return expand_to("expand", self, sizes); }
+Tensor broadcast_to(const Tensor& self, IntArrayRef sizes) { return expand_to("broadcast_to", self, sizes); }
+
+}  // namespace tensor

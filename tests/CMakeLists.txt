@@ -1,0 +1,58 @@
+tensor_dependency(Catch2 3.3 catchorg/Catch2 v3.8.1)
+tensor_dependency(fmt 9 fmtlib/fmt 11.2.0)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(tensor_test_support STATIC ${sources})
+tensor_compile_options(tensor_test_support)
+target_include_directories(tensor_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensor_test_support PUBLIC tensor::tensor fmt::fmt Threads::Threads)
+tensor_link_package(tensor_test_support Catch2::Catch2WithMain)
+
+# The test cases only call the harness and the library, so optimising them would only slow the build.
+function(tensor_add_test_program name)
+  add_executable(${name} ${ARGN})
+  tensor_compile_options(${name})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE tensor_test_support)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+tensor_add_test_program(tensor_tests ${sources} $<TARGET_OBJECTS:tensor_planners>)
+set_source_files_properties(plan_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# One entry for each family and device. Catch2 exits with 4 when it has skipped every case.
+set(TENSOR_TEST_ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1")
+function(tensor_add_test name filter)
+  add_test(NAME ${name} COMMAND tensor_tests ${filter})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};${ARGN}")
+endfunction()
+
+set(families copy elementwise factory files large matmul plan print reduce tensor view)
+set(others "")
+foreach(family IN LISTS families)
+  tensor_add_test(${family}.cpu "[${family}]~[cuda]")
+  if(NOT family STREQUAL plan)
+    tensor_add_test(${family}.cuda "[${family}][cuda]")
+  endif()
+  string(APPEND others "~[${family}]")
+endforeach()
+set_tests_properties(large.cpu large.cuda PROPERTIES RESOURCE_LOCK memory LABELS large)
+add_test(NAME every_case_is_in_a_family COMMAND tensor_tests --list-tests ${others})
+set_tests_properties(every_case_is_in_a_family PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)0 matching test cases")
+
+if(TARGET tensor_avx2)
+  foreach(level IN ITEMS baseline avx2)
+    tensor_add_test(kernels.${level} "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda]" TENSOR_CPU_CAPABILITY=${level})
+  endforeach()
+  add_test(NAME simd_objects_share_no_code
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_simd_objects $<TARGET_OBJECTS:tensor_avx2> $<TARGET_OBJECTS:tensor_avx512>
+           COMMAND_EXPAND_LISTS)
+endif()
+
+if(TENSOR_EXAMPLES)
+  add_test(NAME example COMMAND classify)
+endif()
+
+if(TENSOR_CONFORMANCE)
+  add_subdirectory(conformance)
+endif()

@@ -1,0 +1,278 @@
+// Compiles each expression against both libraries, and compares dtypes, sizes, strides and values with those of
+// libtorch on the CPU. The inputs avoid the cases where docs/behaviour.md departs from it on purpose.
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#undef CHECK  // libtorch's logging has one too.
+
+#include "tests/support/devices.h"
+#include "tests/support/layouts.h"
+
+namespace tensor::test {
+namespace {
+
+const std::vector<at::ScalarType> kPeerDtypes = {at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
+                                                 at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+at::Tensor to_peer(const Tensor& tensor) {
+  const Tensor host = empty({0}, tensor.options()).set_(tensor.storage()).cpu();
+  const at::ScalarType dtype = kPeerDtypes[static_cast<size_t>(tensor.dtype())];
+  // libtorch takes a true byte to be 1.
+  const Tensor storage = tensor.dtype() == kBool ? host != 0 : host;
+  return at::from_blob(storage.data_ptr(), {storage.numel()}, dtype)
+      .clone()
+      .as_strided(tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset());
+}
+
+Tensor from_peer(const at::Tensor& tensor) {
+  const auto dtype =
+      static_cast<ScalarType>(std::ranges::find(kPeerDtypes, tensor.scalar_type()) - kPeerDtypes.begin());
+  return from_blob(tensor.data_ptr(), tensor.sizes().vec(), tensor.strides().vec(), dtype);
+}
+
+void compare(const Tensor& ours, const Tensor& theirs) {
+  INFO("ours " << describe(ours) << "\ntheirs " << describe(theirs));
+  const Array reference = read(theirs);
+  std::vector<Expected> expected;
+  expected.reserve(reference.values.size());
+  // libtorch rounds some intermediate values to 16 bits, and accumulates floats in float.
+  const Real ulps = elementSize(theirs.dtype()) == 2 ? 8 : 64;
+  for (const Real value : reference.values)
+    expected.push_back({value, ulps * ulp(theirs.dtype(), std::fmax(std::fabs(value), 1))});
+  check_array(read(ours), reference.dtype, reference.sizes, expected);
+  for (int64_t dim = 0; dim < ours.dim() && ours.numel() > 0; ++dim) {
+    if (ours.size(dim) > 1) REQUIRE(ours.stride(dim) == theirs.stride(dim));
+  }
+}
+
+struct Call {
+  const char* text;
+  std::function<Tensor(const Tensor&, const Tensor&)> ours;
+  std::function<at::Tensor(const at::Tensor&, const at::Tensor&)> theirs;
+};
+
+/// Returns whether libtorch accepts the operands. If it does not, this library may.
+bool conforms(const Call& call, Device device, ScalarType left, ScalarType right, Layout layout, Random& random) {
+  const auto operand = [&](ScalarType dtype, const Draw& draw) {
+    return Placed(random_array(dtype, {3, 4, 6}, draw, random), layout, device).tensor();
+  };
+  const Tensor a = operand(left, {-3, 3, false, false});
+  const Tensor b = operand(right, {1, 3, false, false});
+  CAPTURE(call.text, describe(a), describe(b));
+  at::Tensor theirs;
+  try {
+    theirs = call.theirs(to_peer(a), to_peer(b));
+  } catch (const std::exception&) {
+    return false;
+  }
+  compare(call.ours(a, b), from_peer(theirs));
+  return true;
+}
+
+void each_dtype(const Call& call, Device device) {
+  Random random(27);
+  int accepted = 0;
+  for (const ScalarType dtype : kAllDtypes) {
+    for (const Layout layout : {Layout::kDense, Layout::kHoledTransposed})
+      accepted += conforms(call, device, dtype, dtype, layout, random) ? 1 : 0;
+  }
+  CAPTURE(call.text);
+  CHECK(accepted > 0);
+}
+
+void each_pair(const Call& call, Device device) {
+  Random random(28);
+  for (const ScalarType left : kAllDtypes) {
+    for (const ScalarType right : kAllDtypes) conforms(call, device, left, right, Layout::kDense, random);
+  }
+}
+
+}  // namespace
+
+#define CALL_WITH(Type, ...) [](const Type& a, [[maybe_unused]] const Type& b) -> Type { return __VA_ARGS__; }
+#define CONFORMS(crossing, ...) \
+  crossing({#__VA_ARGS__, CALL_WITH(Tensor, __VA_ARGS__), CALL_WITH(at::Tensor, __VA_ARGS__)}, device)
+
+TEST_ON_DEVICES("unary operations conform", "[conformance]") {
+  CONFORMS(each_dtype, a.abs());
+  CONFORMS(each_dtype, a.neg());
+  CONFORMS(each_dtype, a.sign());
+  CONFORMS(each_dtype, a.reciprocal());
+  CONFORMS(each_dtype, a.sqrt());
+  CONFORMS(each_dtype, a.rsqrt());
+  CONFORMS(each_dtype, a.square());
+  CONFORMS(each_dtype, a.exp());
+  CONFORMS(each_dtype, a.exp2());
+  CONFORMS(each_dtype, a.expm1());
+  CONFORMS(each_dtype, a.log());
+  CONFORMS(each_dtype, a.log2());
+  CONFORMS(each_dtype, a.log10());
+  CONFORMS(each_dtype, a.log1p());
+  CONFORMS(each_dtype, a.sin());
+  CONFORMS(each_dtype, a.cos());
+  CONFORMS(each_dtype, a.tan());
+  CONFORMS(each_dtype, a.asin());
+  CONFORMS(each_dtype, a.acos());
+  CONFORMS(each_dtype, a.atan());
+  CONFORMS(each_dtype, a.sinh());
+  CONFORMS(each_dtype, a.cosh());
+  CONFORMS(each_dtype, a.tanh());
+  CONFORMS(each_dtype, a.erf());
+  CONFORMS(each_dtype, a.erfinv());
+  CONFORMS(each_dtype, a.sigmoid());
+  CONFORMS(each_dtype, a.logit());
+  CONFORMS(each_dtype, a.floor());
+  CONFORMS(each_dtype, a.ceil());
+  CONFORMS(each_dtype, a.round());
+  CONFORMS(each_dtype, a.trunc());
+  CONFORMS(each_dtype, a.frac());
+  CONFORMS(each_dtype, a.isnan());
+  CONFORMS(each_dtype, a.isinf());
+  CONFORMS(each_dtype, a.isfinite());
+  CONFORMS(each_dtype, a.nan_to_num());
+  CONFORMS(each_dtype, a.logical_not());
+  CONFORMS(each_dtype, a.bitwise_not());
+  CONFORMS(each_dtype, a.relu());
+  CONFORMS(each_dtype, silu(a));
+  CONFORMS(each_dtype, gelu(a));
+  CONFORMS(each_dtype, gelu(a, "tanh"));
+  CONFORMS(each_dtype, leaky_relu(a));
+  CONFORMS(each_dtype, a.logit(0.25));
+}
+
+TEST_ON_DEVICES("binary operations conform", "[conformance]") {
+  CONFORMS(each_dtype, a.add(b));
+  CONFORMS(each_dtype, a.sub(b));
+  CONFORMS(each_dtype, a.mul(b));
+  CONFORMS(each_dtype, a.div(b));
+  CONFORMS(each_dtype, a.floor_divide(b));
+  CONFORMS(each_dtype, a.pow(b));
+  CONFORMS(each_dtype, a.fmod(b));
+  CONFORMS(each_dtype, a.remainder(b));
+  CONFORMS(each_dtype, a.atan2(b));
+  CONFORMS(each_dtype, a.hypot(b));
+  CONFORMS(each_dtype, a.maximum(b));
+  CONFORMS(each_dtype, a.minimum(b));
+  CONFORMS(each_dtype, a.eq(b));
+  CONFORMS(each_dtype, a.ne(b));
+  CONFORMS(each_dtype, a.lt(b));
+  CONFORMS(each_dtype, a.le(b));
+  CONFORMS(each_dtype, a.gt(b));
+  CONFORMS(each_dtype, a.ge(b));
+  CONFORMS(each_dtype, a.logical_and(b));
+  CONFORMS(each_dtype, a.logical_or(b));
+  CONFORMS(each_dtype, a.logical_xor(b));
+  CONFORMS(each_dtype, a.bitwise_and(b));
+  CONFORMS(each_dtype, a.bitwise_or(b));
+  CONFORMS(each_dtype, a.bitwise_xor(b));
+  CONFORMS(each_dtype, a.bitwise_left_shift(b));
+  CONFORMS(each_dtype, a.bitwise_right_shift(b));
+  CONFORMS(each_dtype, a.clamp_min(b));
+  CONFORMS(each_dtype, a.clamp_max(b));
+  CONFORMS(each_dtype, a.add(b, 2));
+  CONFORMS(each_dtype, a.sub(b, 2));
+  CONFORMS(each_dtype, a.div(b, "floor"));
+  CONFORMS(each_dtype, a.isclose(b, 0.5));
+}
+
+TEST_ON_DEVICES("operations with numbers conform", "[conformance]") {
+  CONFORMS(each_dtype, a + 2);
+  CONFORMS(each_dtype, 2.5 - a);
+  CONFORMS(each_dtype, a * true);
+  CONFORMS(each_dtype, a / 2);
+  CONFORMS(each_dtype, 3 / b);
+  CONFORMS(each_dtype, a % 2);
+  CONFORMS(each_dtype, a.fmod(0.37));
+  CONFORMS(each_dtype, a.pow(2));
+  CONFORMS(each_dtype, b.pow(0.5));
+  CONFORMS(each_dtype, pow(2, b));
+  CONFORMS(each_dtype, a < 0.5);
+  CONFORMS(each_dtype, a == 1);
+  CONFORMS(each_dtype, a & 1);
+  CONFORMS(each_dtype, a.clamp(0, 2));
+  CONFORMS(each_dtype, a.clamp(std::nullopt, 1.5));
+  CONFORMS(each_dtype, where(a > 0, a, 0));
+  CONFORMS(each_dtype, where(a > 0, 1, 2.5));
+  CONFORMS(each_dtype, a.masked_fill(b > 1, 1));
+}
+
+TEST_ON_DEVICES("ternary operations conform", "[conformance]") {
+  CONFORMS(each_dtype, a.where(b > 1, b));
+  CONFORMS(each_dtype, a.clamp(b[0], b + 1));
+  CONFORMS(each_dtype, a.lerp(b, 0.25));
+  CONFORMS(each_dtype, a.lerp(b, b / 4));
+  CONFORMS(each_dtype, a.addcmul(b, b, 2));
+  CONFORMS(each_dtype, a.addcdiv(b, b + 1, 2));
+}
+
+TEST_ON_DEVICES("promotion conforms", "[conformance]") {
+  CONFORMS(each_pair, a + b);
+  CONFORMS(each_pair, a * b[0][0][0]);
+  CONFORMS(each_pair, a[0][0][0] * b[0][0][0]);
+  CONFORMS(each_pair, a / b);
+  CONFORMS(each_pair, a <= b);
+  CONFORMS(each_pair, where(a > 0, a, b));
+  CONFORMS(each_pair, a.clone().mul_(b));
+  CONFORMS(each_pair, b.type_as(a));
+  CONFORMS(each_pair, a.addcmul(b, b));
+}
+
+TEST_ON_DEVICES("reductions conform", "[conformance]") {
+  CONFORMS(each_dtype, a.sum());
+  CONFORMS(each_dtype, a.sum({0, 2}, true));
+  CONFORMS(each_dtype, b.prod(1));
+  CONFORMS(each_dtype, a.mean(-1));
+  CONFORMS(each_dtype, a.var());
+  CONFORMS(each_dtype, a.var(1, false));
+  CONFORMS(each_dtype, a.std({0, 1}, 2, true));
+  CONFORMS(each_dtype, a.norm());
+  CONFORMS(each_dtype, a.norm(3, 1));
+  CONFORMS(each_dtype, a.norm(-INFINITY, {0, 1}, true));
+  CONFORMS(each_dtype, linalg_vector_norm(a, 1, 2));
+  CONFORMS(each_dtype, a.dist(b));
+  CONFORMS(each_dtype, a.renorm(2, 1, 4));
+  CONFORMS(each_dtype, a.amax(1));
+  CONFORMS(each_dtype, a.amin({0, 2}));
+  CONFORMS(each_dtype, std::get<0>(aminmax(a, 1)));
+  CONFORMS(each_dtype, a.max());
+  CONFORMS(each_dtype, std::get<0>(a.min(2, true)));
+  CONFORMS(each_dtype, std::get<1>(a.max(1)));
+  CONFORMS(each_dtype, a.argmax());
+  CONFORMS(each_dtype, a.argmin(0));
+  CONFORMS(each_dtype, a.all(2));
+  CONFORMS(each_dtype, a.any());
+  CONFORMS(each_dtype, a.count_nonzero(1));
+  CONFORMS(each_dtype, a.logsumexp(1));
+}
+
+TEST_ON_DEVICES("views and copies conform", "[conformance]") {
+  CONFORMS(each_dtype, a.reshape({6, -1}));
+  CONFORMS(each_dtype, a.flatten(1));
+  CONFORMS(each_dtype, a.unflatten(2, {2, 3}));
+  CONFORMS(each_dtype, a.unsqueeze(1).expand({-1, 2, -1, -1}));
+  CONFORMS(each_dtype, a.narrow(0, 1, 1).squeeze());
+  CONFORMS(each_dtype, a.permute({2, 0, 1}));
+  CONFORMS(each_dtype, a.movedim(0, -1));
+  CONFORMS(each_dtype, a.mT());
+  CONFORMS(each_dtype, a.slice(2, -5, 100, 2));
+  CONFORMS(each_dtype, a.diagonal(-1, 2, 1));
+  CONFORMS(each_dtype, a.unfold(2, 3, 2));
+  CONFORMS(each_dtype, a.split(4, 2)[1]);
+  CONFORMS(each_dtype, a.chunk(3, 1)[1]);
+  CONFORMS(each_dtype, a.unbind(1)[2]);
+  CONFORMS(each_dtype, a.clone());
+  CONFORMS(each_dtype, a.contiguous());
+  CONFORMS(each_dtype, a.repeat({2, 1, 2, 1}));
+  CONFORMS(each_dtype, a.flip({0, 2}));
+  CONFORMS(each_dtype, a.roll({1, -2}, {0, 2}).contiguous());
+  CONFORMS(each_dtype, a.roll(5).contiguous());
+  CONFORMS(each_dtype, full_like(a, 1));
+  CONFORMS(each_dtype, a.new_ones({2, 3}));
+  CONFORMS(each_dtype, a[0].mm(b[1].t()));
+}
+
+}  // namespace tensor::test

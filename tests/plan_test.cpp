@@ -1,0 +1,244 @@
+// Runs the index arithmetic of the CUDA kernels on the CPU, thread by thread. The addresses are never read.
+
+#include <catch2/catch_test_macros.hpp>
+#include <utility>
+
+#include "src/cuda/map_plan.h"
+#include "src/cuda/reduce_plan.h"
+#include "tests/support/layouts.h"
+
+namespace tensor::test {
+namespace {
+
+using kernels::kBlockThreads;
+using Address = intptr_t;
+/// The output's address and the input's.
+using Visit = std::pair<Address, Address>;
+
+Address address_of(const char* pointer) { return reinterpret_cast<Address>(pointer); }
+
+Sizes random_sizes(Random& random) {
+  Sizes sizes(random_between(1, 4, random), 1);
+  for (int64_t& size : sizes)
+    size = random_between(1,
+                          std::min<int64_t>(random() % 2 == 0   ? 6
+                                            : random() % 4 == 0 ? 3000
+                                                                : 700,
+                                            60000 / count_of(sizes)),
+                          random);
+  if (random() % 2 == 0) {
+    for (int64_t& size : sizes) size += size > 4 ? -size % 4 : 0;
+  }
+  return sizes;
+}
+
+struct Operand {
+  View view() const {
+    alignas(64) static char arena[1 << 24];
+    return {arena + geometry.offset * elementSize(dtype), dtype, sizes, geometry.strides};
+  }
+  std::vector<Address> addresses() const {
+    std::vector<Address> all = places_of(sizes, geometry.strides, 0);
+    for (Address& place : all) place = address_of(view().data) + place * view().element_bytes();
+    return all;
+  }
+
+  ScalarType dtype;
+  Sizes sizes;
+  Geometry geometry;
+};
+
+/// Collects what the packets of a copy touch.
+class Packets {
+ public:
+  explicit Packets(ScalarType dtype) : width_(kernels::pack_width(elementSize(dtype))) {}
+
+  void add(const kernels::PacketOperand* operands, Visit first, int count) {
+    for (int k = 0; k < count; ++k) {
+      visits_.emplace_back(locate(operands[0], first.first, k, count), locate(operands[1], first.second, k, count));
+    }
+  }
+  std::vector<Visit>& visits() { return visits_; }
+
+ private:
+  Address locate(const kernels::PacketOperand& operand, Address first, int k, int count) const {
+    const Address pack = first + Address{k / width_} * operand.pack_step;
+    const auto bytes = static_cast<Address>(elementSize(operand.dtype));
+    const bool vector = operand.access == kernels::Access::kVectors;
+    if (vector && (pack % std::min<Address>(width_ * bytes, 16) != 0 || count % width_ != 0)) FAIL("a bad vector");
+    return pack + k % width_ * (vector ? bytes : operand.element_step);
+  }
+
+  int width_;
+  std::vector<Visit> visits_;
+};
+
+void run_strided(const cuda::MapPlan<kernels::StridedLayout>& plan, Packets& packets) {
+  const kernels::StridedLayout& layout = plan.layout;
+  REQUIRE(plan.blocks * kBlockThreads >= layout.thread_count);
+  for (uint32_t thread = 0; thread < layout.thread_count; ++thread) {
+    const auto offsets = layout.threads.locate(thread);
+    const int32_t left = layout.packet_dim_size - offsets.column[kernels::StridedLayout::kPosition];
+    if (left <= 0) continue;
+    packets.add(layout.operands,
+                {address_of(layout.operands[0].data) + offsets.column[0],
+                 address_of(layout.operands[1].data) + offsets.column[1]},
+                layout.packet.count(left));
+  }
+}
+
+void run_tile(const cuda::MapPlan<kernels::TiledLayout>& plan, uint32_t block, Address input_end, Packets& packets) {
+  const kernels::TiledLayout& layout = plan.layout;
+  const auto tile = layout.tiles.locate(block);
+  const int32_t width = std::min(layout.tile_x, layout.size_x - tile.column[kernels::TiledLayout::kX]);
+  const int32_t height = std::min(layout.tile_y, layout.size_y - tile.column[kernels::TiledLayout::kY]);
+  const char* origin = layout.operands[1].data + tile.column[1];
+
+  // Each byte of shared memory holds the address that it was copied from.
+  std::vector<Address> shared(plan.shared_bytes, 0);
+  for (uint32_t thread = 0; thread < kBlockThreads; ++thread) {
+    layout.for_each_vector(1, origin, thread, width, height, [&](int32_t offset, const char* global, int bytes) {
+      if (offset % 16 != 0 || address_of(global) % 16 != 0 || address_of(global) + bytes > input_end)
+        FAIL("a bad vector");
+      for (int i = 0; i < 16; ++i) {
+        if (std::exchange(shared.at(offset + i), i < bytes ? address_of(global) + i : -1) != 0)
+          FAIL("a byte written twice");
+      }
+    });
+  }
+  const size_t before = packets.visits().size();
+  for (uint32_t thread = 0; thread < kBlockThreads; ++thread) {
+    layout.for_each_packet(thread, width, height, [&](int32_t x, int32_t y, int count) {
+      const int32_t output = tile.column[0] + x * layout.x_stride[0] + y * layout.y_stride[0];
+      const int32_t staged = layout.staging[1].row_start(origin, x) + y * layout.y_stride[1];
+      packets.add(layout.operands, {address_of(layout.operands[0].data) + output, staged}, count);
+    });
+  }
+  for (size_t i = before; i < packets.visits().size(); ++i) {
+    Address& input = packets.visits()[i].second;
+    if (input % static_cast<Address>(elementSize(layout.operands[1].dtype)) != 0) FAIL("a misaligned staged element");
+    input = shared.at(input);
+  }
+}
+
+/// A reduction visits pairs too: the address of a result's first element, and that of one of its elements.
+void run_rows(const kernels::RowLayout& layout, Address first, uint32_t split, std::vector<Visit>& visits) {
+  const char* run = layout.input + (first - address_of(layout.input));
+  for (uint32_t i = layout.vectors.splits.begin(split); i < layout.vectors.splits.end(split); ++i) {
+    const kernels::RowLayout::Slot slot = layout.locate<true, 2>(run, i);
+    if (slot.position >= 0 && address_of(slot.address) % 16 != 0) FAIL("a misaligned vector");
+    for (Address k = 0; k < 8 && slot.position >= 0; ++k) visits.emplace_back(first, address_of(slot.address) + 2 * k);
+  }
+  for (uint32_t i = layout.edges.splits.begin(split); i < layout.edges.splits.end(split); ++i) {
+    const kernels::RowLayout::Slot slot = layout.locate<false, 2>(run, i);
+    if (slot.position >= 0) visits.emplace_back(first, address_of(slot.address));
+  }
+}
+
+void run_columns(const kernels::ColumnLayout& layout, Address first, int columns, uint32_t split,
+                 std::vector<Visit>& visits) {
+  layout.for_each_run(split, [&](int64_t run, uint32_t begin, uint32_t end) {
+    for (uint32_t row = begin; row < end; ++row) {
+      const Address offset = run + row * layout.row_stride;
+      if (layout.vector && columns > 0 && ((first + offset) % 8 != 0 || columns != 4)) FAIL("a bad vector");
+      for (Address k = 0; k < columns; ++k)
+        visits.emplace_back(first + k * layout.column_stride, first + k * layout.column_stride + offset);
+    }
+  });
+}
+
+void check_same(std::vector<Visit>& actual, std::vector<Visit>& expected) {
+  std::ranges::sort(actual);
+  std::ranges::sort(expected);
+  const bool same = actual == expected;
+  REQUIRE(same);
+}
+
+}  // namespace
+
+TEST_CASE("Divider divides", "[plan]") {
+  Random random(24);
+  for (int trial = 0; trial < 20000; ++trial) {
+    const auto divisor = static_cast<uint32_t>(random_between(1, int64_t{1} << trial % 31, random));
+    const auto multiple = static_cast<uint32_t>(random_between(1, INT32_MAX / divisor, random)) * divisor;
+    const kernels::Divider divider(divisor);
+    for (const uint32_t n : {multiple - 1, multiple, uint32_t{INT32_MAX}}) REQUIRE(divider.quotient(n) == n / divisor);
+  }
+}
+
+TEST_CASE("the loop planner merges what it can", "[plan]") {
+  const Operand dense{kFloat, {4, 1, 5, 6}, {{30, 30, 6, 1}}};
+  const Operand row{kFloat, {6}, {{1}}};
+  const Operand transposed{kFloat, {4, 1, 5, 6}, {{1, 1, 24, 4}}};
+  CHECK(plan_loop(dense.sizes, {dense.view(), dense.view()}).rank == 1);
+  CHECK(plan_loop(dense.sizes, {transposed.view(), transposed.view()}).rank == 1);
+  CHECK(plan_loop(dense.sizes, {dense.view(), row.view()}).dims[1].size == 20);
+  CHECK(transposed_dim(plan_loop(dense.sizes, {dense.view(), row.view()}), 1) == 0);
+  CHECK(transposed_dim(plan_loop(dense.sizes, {dense.view(), transposed.view()}), 1) == 1);
+}
+
+TEST_CASE("elementwise plans pair each output with its input once", "[plan]") {
+  Random random(25);
+  int tiled_plans = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Sizes sizes = random_sizes(random);
+    const Operand out{kIntegers[random() % 5], sizes, random_geometry(sizes, random)};
+    const Operand in{trial % 4 == 0 ? kIntegers[random() % 5] : out.dtype, sizes, random_geometry(sizes, random)};
+    CAPTURE(sizes, out.dtype, out.geometry.strides, out.geometry.offset, in.dtype, in.geometry.strides,
+            in.geometry.offset);
+    const Loop loop = plan_loop(sizes, {out.view(), in.view()});
+    const std::vector<Address> inputs = in.addresses();
+    Packets packets(out.dtype);
+    if (const auto tiled = cuda::plan_tiled(loop, out.dtype)) {
+      ++tiled_plans;
+      for (uint32_t block = 0; block < tiled->blocks; ++block)
+        run_tile(*tiled, block, inputs.back() + in.view().element_bytes(), packets);
+    } else {
+      run_strided(cuda::plan_strided(loop, out.dtype), packets);
+    }
+    std::vector<Visit> expected;
+    for (const Address output : out.addresses()) expected.emplace_back(output, inputs[expected.size()]);
+    check_same(packets.visits(), expected);
+  }
+  CHECK(tiled_plans > 100);
+}
+
+TEST_CASE("reduction plans give each result its elements once", "[plan]") {
+  Random random(26);
+  for (int trial = 0; trial < 600; ++trial) {
+    const Sizes sizes = random_sizes(random);
+    Operand kept{kShort, sizes, random_geometry(sizes, random)};
+    Operand reduced = kept;
+    for (size_t dim = 0; dim < sizes.size(); ++dim) (random() % 2 == 0 ? kept : reduced).sizes[dim] = 1;
+    CAPTURE(kept.sizes, reduced.sizes, kept.geometry.strides, kept.geometry.offset);
+    const Loop results = plan_loop(kept.sizes, kept.view());
+    const kernels::ReduceTargets targets = cuda::plan_targets(results, {});
+    const cuda::ReducePlan plan =
+        cuda::plan_reduce(results, plan_loop(reduced.sizes, reduced.view()), kept.view().data, sizeof(double));
+    const auto first_of = [&](uint32_t result) {
+      return address_of(kept.view().data) + targets.kept.locate(result).column[0];
+    };
+
+    std::vector<Visit> visits;
+    for (uint32_t split = 0; split < plan.splits; ++split) {
+      if (const auto* rows = std::get_if<kernels::RowLayout>(&plan.layout)) {
+        const int64_t teams = std::min<int64_t>(plan.blocks * kBlockThreads >> rows->team_log2, targets.count);
+        for (uint32_t result = 0; result < teams; ++result) run_rows(*rows, first_of(result), split, visits);
+        continue;
+      }
+      const auto& columns = std::get<kernels::ColumnLayout>(plan.layout);
+      for (uint32_t index = 0; index < plan.blocks << columns.lanes_log2; ++index) {
+        const kernels::ColumnLayout::Group group = columns.locate(index, 4, targets.count);
+        run_columns(columns, first_of(group.first_result), group.columns, split, visits);
+      }
+    }
+    std::vector<Visit> expected;
+    const std::vector<Address> elements = reduced.addresses();
+    for (const Address first : kept.addresses()) {
+      for (const Address element : elements) expected.emplace_back(first, first + element - elements[0]);
+    }
+    check_same(visits, expected);
+  }
+}
+
+}  // namespace tensor::test

@@ -1,0 +1,249 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/reduction.h"
+
+namespace tensor::test {
+namespace {
+
+using Results = std::vector<Expected>;
+
+Dtypes totals(ScalarType dtype) { return {isFloatingType(dtype) ? dtype : kLong}; }
+Dtypes truths(ScalarType dtype) { return {dtype == kByte ? kByte : kBool}; }
+
+template <class Term>
+Real sum_of(const Slice& slice, const Term& term) {
+  return std::transform_reduce(slice.begin(), slice.end(), Real{0}, std::plus(), term);
+}
+
+/// The error of accumulating in double: nothing that a narrower dtype can see, unless the terms cancel.
+Real wide_slack(Real magnitude, double ulps) { return std::isfinite(magnitude) ? ulps * ulp(kDouble, magnitude) : 0; }
+
+Expected exact_sum(const Slice& slice, ScalarType dtype) {
+  if (!isFloatingType(dtype)) {
+    return {wrap_to(kLong, std::accumulate(slice.begin(), slice.end(), Wide{0},
+                                           [](Wide sum, Real x) { return sum + static_cast<Wide>(x); }))};
+  }
+  return {sum_of(slice, std::identity()),
+          wide_slack(sum_of(slice, [](Real x) { return std::fabs(x); }), dtype == kDouble ? 0.5 : 64)};
+}
+
+Expected exact_spread(const Slice& slice, ScalarType dtype, Real correction, Real power) {
+  const Real mean = sum_of(slice, std::identity()) / slice.size();
+  const Real squares = sum_of(slice, [&](Real x) { return (x - mean) * (x - mean); });
+  // An expanded input has no spread but for the reference's own rounding.
+  const bool constant = std::ranges::min(slice) == std::ranges::max(slice) && std::isfinite(squares);
+  const Real value = std::pow((constant ? 0 : squares) / std::max<Real>(slice.size() - correction, 0), power);
+  // The mean is a double too, and an error in it counts in proportion to mean / deviation.
+  const Real conditioning = constant ? 0 : std::fabs(mean) / std::sqrt(squares / slice.size());
+  return {value, dtype == kDouble ? wide_slack(value, 8) * (1 + conditioning) : ulp(kFloat, value) / 64};
+}
+
+const ReductionSpec kSum = {
+    REDUCTION(sum, x, dims, keepdim),
+    .reference = [](const Slice& slice, ScalarType dtype) { return Results{exact_sum(slice, dtype)}; },
+    .result_dtypes = totals};
+
+const ReductionSpec kVar = {
+    REDUCTION(var, x, dims, 1, keepdim),
+    .reference = [](const Slice& slice, ScalarType dtype) { return Results{exact_spread(slice, dtype, 1, 1)}; },
+    .dtypes = kFloats};
+
+Real nonzeros(const Slice& slice) {
+  return sum_of(slice, [](Real x) { return x != 0 ? 1 : 0; });
+}
+
+}  // namespace
+
+TEST_ON_DEVICES("sum", "[reduce]") { check_reduction(device, kSum); }
+
+TEST_ON_DEVICES("prod", "[reduce]") {
+  const auto product = [](const Slice& slice, ScalarType dtype) {
+    if (!isFloatingType(dtype)) {
+      uint64_t wrapped = 1;
+      for (const Real x : slice) wrapped *= static_cast<uint64_t>(x);
+      return Results{{wrap_to(kLong, wrapped)}};
+    }
+    const Real value = std::accumulate(slice.begin(), slice.end(), Real{1}, std::multiplies());
+    return Results{{value, wide_slack(value, static_cast<double>(slice.size()))}};
+  };
+  check_reduction(device, {REDUCTION(prod, x, dims, keepdim), .reference = product, .result_dtypes = totals,
+                           .draw = {0.9, 1.1, false, false}});
+  check_values(make({-3, 5, 1 << 30, 1 << 30, 16}, kInt, device).prod(), {0});
+  check_values(make({-3, 5, 100, 100}, kChar, device).prod(), {-150000});
+}
+
+TEST_ON_DEVICES("mean", "[reduce]") {
+  const auto average = [](const Slice& slice, ScalarType dtype) {
+    const Expected total = exact_sum(slice, dtype);
+    return Results{{total.value / slice.size(), 4 * total.slack / slice.size()}};
+  };
+  check_reduction(device, {REDUCTION(mean, x, dims, keepdim), .reference = average, .dtypes = kFloats});
+}
+
+TEST_ON_DEVICES("var", "[reduce]") { check_reduction(device, kVar); }
+
+TEST_ON_DEVICES("std", "[reduce]") {
+  check_reduction(device, {REDUCTION(std, x, dims, false, keepdim),
+                           .reference = [](const Slice& slice,
+                                           ScalarType dtype) { return Results{exact_spread(slice, dtype, 0, 0.5)}; },
+                           .dtypes = kFloats});
+}
+
+TEST_ON_DEVICES("logsumexp", "[reduce]") {
+  const auto reference = [](const Slice& slice, ScalarType dtype) {
+    const Real value = std::log(sum_of(slice, [](Real x) { return std::exp(x); }));
+    return Results{{value, 4 * ulp(dtype == kDouble ? kDouble : kFloat, std::fmax(std::fabs(value), 1))}};
+  };
+  check_reduction(device,
+                  {REDUCTION(logsumexp, x, dims, keepdim), .reference = reference,
+                   .result_dtypes = [](ScalarType dtype) { return Dtypes{isFloatingType(dtype) ? dtype : kFloat}; }});
+  check_values(make({1e30, 1e30, -kInf, -kInf}, kFloat, device, {2, 2}).logsumexp(1), {round_to(kFloat, 1e30), -kInf});
+}
+
+TEST_ON_DEVICES("all", "[reduce]") {
+  check_reduction(device,
+                  {REDUCTION(all, x, dims, keepdim),
+                   .reference = [](const Slice& slice,
+                                   ScalarType) { return Results{{nonzeros(slice) == slice.size() ? 1.0 : 0.0}}; },
+                   .result_dtypes = truths});
+}
+
+TEST_ON_DEVICES("any", "[reduce]") {
+  check_reduction(
+      device, {REDUCTION(any, x, dims, keepdim),
+               .reference = [](const Slice& slice, ScalarType) { return Results{{nonzeros(slice) > 0 ? 1.0 : 0.0}}; },
+               .result_dtypes = truths, .draw = {0, 1, false, false}});
+}
+
+TEST_ON_DEVICES("count_nonzero", "[reduce]") {
+  const Tensor x = make({0, kNaN, -0.0, 2, 0x1p-24, 0}, kHalf, device, {2, 3});
+  check_array(read(x.count_nonzero()), {kLong, {}, {3}});
+  Tensor out = x.new_empty({0}, kLong);
+  check_array(read(count_nonzero_out(out, x, 1)), {kLong, {2}, {1, 2}});
+}
+
+TEST_ON_DEVICES("equal and allclose", "[reduce]") {
+  const Tensor x = make({1, 2, 3, 4}, kFloat, device, {2, 2});
+  CHECK(x.equal(x.t().contiguous().t()));
+  CHECK_FALSE(x.equal(x.t()));
+  CHECK_FALSE(x.equal(x.view({4})));
+  CHECK(x.narrow(0, 0, 0).equal(x.narrow(0, 1, 0)));
+  CHECK(x.allclose(x + 1e-6));
+  CHECK_FALSE(x.allclose(x + 1e-3));
+  const Tensor nan = full_like(x, NAN);
+  CHECK_FALSE(nan.equal(nan));
+  CHECK(nan.allclose(nan, 0, 0, /*equal_nan=*/true));
+  CHECK(x[0][0].is_nonzero());
+  CHECK_REFUSED(x.allclose(x.to(kHalf)), "the dtypes float32 and float16 differ");
+}
+
+TEST_ON_DEVICES("sizes around each change of reduction strategy", "[reduce][sample]") {
+  Random random(5);
+  for (const int64_t edge : {4, 8, 16, 32, 64, 256, 1024, 4096, 8192, 32768}) {
+    for (const int64_t size : {edge - 1, edge, edge + 1}) {
+      for (const int64_t dim : {0, 1}) {
+        const Sizes sizes = {random_between(1, 9, random), size};
+        for (const Layout layout : {Layout::kDense, Layout::kTransposed, Layout::kHoled}) {
+          const Array array = random_array(kAllDtypes[random() % kAllDtypes.size()], sizes, kSum.draw, random);
+          check_reduction_of(kSum, array, geometry_of(sizes, layout), {dim}, device, random);
+        }
+      }
+    }
+  }
+}
+
+TEST_ON_DEVICES("reductions of random layouts", "[reduce][sample]") {
+  Random random(6);
+  for (int trial = 0; trial < 200; ++trial) {
+    Sizes sizes(random_between(1, trial % 10 == 0 ? 16 : 4, random), 1);
+    Sizes dims;
+    for (size_t dim = 0; dim < sizes.size(); ++dim) {
+      const int64_t most = sizes.size() > 4 ? 2 : random() % 2 == 0 ? 9 : 3000;
+      sizes[dim] = random_between(std::min<int64_t>(2, 150000 / count_of(sizes)),
+                                  std::min(most, 150000 / count_of(sizes)), random);
+      if (random() % 2 == 0 || (dims.empty() && dim + 1 == sizes.size())) dims.push_back(static_cast<int64_t>(dim));
+    }
+    const ReductionSpec& spec = trial % 3 == 0 ? kVar : kSum;
+    const Array array = random_array(spec.dtypes[random() % spec.dtypes.size()], sizes, spec.draw, random);
+    check_reduction_of(spec, array, random_geometry(sizes, random), dims, device, random);
+  }
+}
+
+TEST_ON_DEVICES("a reduction with many dimensions that cannot merge", "[reduce]") {
+  Random random(7);
+  const Sizes sizes(18, 2);
+  const Array array = random_array(kInt, sizes, kSum.draw, random);
+  check_reduction_of(kSum, array, geometry_of(sizes, Layout::kDense), {0, 2, 4, 6, 8, 10, 12, 14, 16}, device, random);
+}
+
+TEST_ON_DEVICES("reductions accumulate wide and round once", "[reduce]") {
+  check_values(make({40000, 40000, -40000, -40000}, kHalf, device).sum(), {0});
+  check_values(make({3e38, 3e38}, kFloat, device).mean(), {round_to(kFloat, 3e38)});
+  check_values(make({10000, 10000.5, 10001}, kFloat, device).var(), {0.25});
+  check_values(make({1e15, 1e15 + 0.5, 1e15 + 1}, kDouble, device).var(), {0.25});
+  check_values(make({1e100, 1, -1e100}, kDouble, device, {3000}).sum(), {1000});
+  check_values(ones({1}, device).expand({50000000}).sum(), {50000000});
+  check_values(ones({1, 600000}, device).sum(0), {1});
+  check_values(ones({70000, 8}, device).sum(1), {8});
+}
+
+TEST_ON_DEVICES("a dtype converts the input and the result", "[reduce]") {
+  const Tensor x = make({0.75, 1.75, 200.5}, kFloat, device);
+  check_array(read(x.sum(kInt)), {kInt, {}, {201}});
+  check_array(read(x.sum(kChar)), {kChar, {}, {-55}});
+  check_array(read(make({1, -1}, kInt, device).sum(kBool)), {kBool, {}, {1}});
+  check_array(read(make({60000, 60000}, kHalf, device).sum(kFloat)), {kFloat, {}, {120000}});
+  check_array(read(make({255, 254}, kByte, device).mean(kFloat)), {kFloat, {}, {254.5}});
+  check_values(make({128}, kByte, device, {10}).prod(kDouble), {0x1p70});
+  Tensor out = x.new_empty({0}, kDouble);
+  check_array(read(sum_out(out, x, 0)), {kDouble, {}, {203}});
+  CHECK_REFUSED(sum_out(out, x, 0, false, kFloat), "sum: cannot write a result of dtype float32");
+}
+
+TEST_ON_DEVICES("an empty input still writes its result", "[reduce]") {
+  const Tensor none = empty({2, 0}, device);
+  check_array(read(none.sum(1)), {kFloat, {2}, {0, 0}});
+  check_values(none.prod(1), {1, 1});
+  check_values(none.mean(1), {kNaN, kNaN});
+  check_values(none.var(), {kNaN});
+  check_values(none.logsumexp(1), {-kInf, -kInf});
+  check_values(none.all(), {1});
+  check_values(none.any(), {0});
+  CHECK(none.sum(0).sizes() == IntArrayRef{0});
+}
+
+TEST_ON_DEVICES("reductions check their dimensions", "[reduce]") {
+  const Tensor x = make({1, 0, 3, 4}, kFloat, device, {2, 2});
+  check_array(read(x.sum(std::nullopt, /*keepdim=*/true)), {kFloat, {1, 1}, {8}});
+  check_array(read(x[0][0].sum(-1)), {kFloat, {}, {1}});
+  check_values(x.all(IntArrayRef()), {1, 0, 1, 1});
+  check_values(x.var(/*unbiased=*/false), {2.5});
+  check_values(x.var(0), {2, 8});
+  CHECK_THROWS_AS(x.sum(2), IndexError);
+  CHECK_REFUSED(x.sum({1, -1}), "sum: dimension 1 appears twice in [1, -1]");
+}
+
+TEST_ON_DEVICES("a reduction may write into its input", "[reduce]") {
+  const Tensor x = ones({300, 300}, device);
+  Tensor row = x[299];
+  check_values(sum_out(row, x, 1), {300});
+}
+
+TEST_ON_DEVICES("sums repeat bit for bit, on any number of threads", "[reduce]") {
+  Random random(8);
+  Placed x(random_array(kDouble, {700, 900}, kSum.draw, random), Layout::kHoled, device);
+  const auto results = [&] {
+    return std::vector{read(x.tensor().var()), read(x.tensor().var(0)), read(x.tensor().logsumexp({0, 1}))};
+  };
+  const int threads = get_num_threads();
+  const std::vector<Array> first = results();
+  for (const int count : {1, 3, threads}) {
+    set_num_threads(count);
+    const std::vector<Array> again = results();
+    for (size_t i = 0; i < first.size(); ++i) check_array(again[i], first[i]);
+  }
+}
+
+}  // namespace tensor::test
