@@ -88,7 +88,9 @@ def table(cases: list[Case]) -> str:
             for case in members
         ]
         lines.append(summary(family, members))
-    lines.append(summary("all but small and nearby", [case for case in cases if case.family not in ("small", "nearby")]))
+    lines.append(
+        summary("all but small and nearby", [case for case in cases if case.family not in ("small", "nearby")])
+    )
     return "\n".join(lines)
 
 

@@ -68,8 +68,7 @@ set_up() {
   if conda_client >/dev/null; then set_up_from_conda; else set_up_from_distribution; fi
   has_cxx20_compiler || die "needs GCC 12 or newer with OpenMP; set CXX to one"
   have ninja || die "needs ninja"
-  have cmake && printf '%s\n' 3.25 "$(cmake --version | grep -Eo '[0-9]+\.[0-9]+' | head -1)" | sort --check=quiet --version-sort ||
-    die "needs CMake 3.25 or newer"
+  have cmake || die "needs CMake 3.25 or newer"
   if ! have nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH=$PATH:/usr/local/cuda/bin; fi
   if have ccache; then
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root

@@ -91,6 +91,8 @@ TEST_ON_DEVICES("a number or a 0-dimensional tensor is not rounded to 16 bits be
   check_values(x * 0x1p20, {1024});
   check_values(x * scalar_tensor(0x1p20), {1024});
   check_array(read(x * scalar_tensor(0x1p20, x.options().dtype(kDouble))), read(x * 0x1p20));
+  Tensor wider = x.new_empty({0}, kFloat);
+  check_values(add_out(wider, make({2048}, kHalf, device), scalar_tensor(1, device)), {2048});
 }
 
 TEST_ON_DEVICES("operands broadcast", "[elementwise]") {

@@ -52,6 +52,9 @@ TEST_ON_DEVICES("a norm that fits does not overflow on the way", "[reduce]") {
   }
   check_values(make({0x3p1000, 0x4p1000}, kDouble, device).norm(), {0x5p1000});
   check_values(make({0x3p-1070, 0x4p-1070}, kDouble, device).norm(), {0x5p-1070});
+  CHECK(make({1e-300}, kDouble, device, {2000}).norm(0.01).allclose(make({0x1p100}, kDouble, device), 1e-10, 0));
+  CHECK(make({1e300}, kDouble, device, {2000}).norm(-0.01).allclose(make({0x1p-100}, kDouble, device), 1e-10, 0));
+  check_values(make({3}, kFloat, device).norm(1e-50), {3});
   check_values(ones({6000, 6000, 2}, device).select(2, 0).norm(), {6000});
 }
 

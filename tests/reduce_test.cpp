@@ -35,9 +35,7 @@ Expected exact_spread(const Slice& slice, ScalarType dtype, Real correction, Rea
   // An expanded input has no spread but for the reference's own rounding.
   const bool constant = std::ranges::min(slice) == std::ranges::max(slice) && std::isfinite(squares);
   const Real value = std::pow((constant ? 0 : squares) / std::max<Real>(slice.size() - correction, 0), power);
-  // The mean is a double too, and an error in it counts in proportion to mean / deviation.
-  const Real conditioning = constant ? 0 : std::fabs(mean) / std::sqrt(squares / slice.size());
-  return {value, dtype == kDouble ? wide_slack(value, 8) * (1 + conditioning) : ulp(kFloat, value) / 64};
+  return {value, dtype == kDouble ? wide_slack(value, 16) : ulp(kFloat, value) / 64};
 }
 
 const ReductionSpec kSum = {
@@ -72,6 +70,20 @@ TEST_ON_DEVICES("prod", "[reduce]") {
                            .draw = {0.9, 1.1, false, false}});
   check_values(make({-3, 5, 1 << 30, 1 << 30, 16}, kInt, device).prod(), {0});
   check_values(make({-3, 5, 100, 100}, kChar, device).prod(), {-150000});
+}
+
+TEST_ON_DEVICES("a product that fits does not overflow on the way", "[reduce]") {
+  check_values(make({2, 0.5}, kFloat, device, {4096000}).prod(), {1});
+  check_values(make({0x1p100, 0x1p-100}, kFloat, device, {320}).prod(), {1});
+  check_values(make({0x1p1023, -0x1p-1074, 0x1p1000, 0x3p-1000}, kDouble, device).prod(), {-0x3p-51});
+  check_values(make({0x1p1000, 0x1p1000, 0}, kDouble, device).prod(), {0});
+  check_values(make({0x1p1000, -0x1p1000}, kDouble, device).prod(), {-kInf});
+}
+
+TEST_ON_DEVICES("a float64 variance keeps its digits under an offset, and never overflows to 0", "[reduce]") {
+  const Tensor deviations = (arange(1000, device) % 16).to(kDouble) / 8;
+  CHECK((deviations + 1e15).var().allclose(deviations.var(), 1e-14, 0));
+  CHECK_FALSE(make({1e308, -1e308}, kDouble, device, {8, 2}).t().contiguous().var(0).isfinite().any().item<bool>());
 }
 
 TEST_ON_DEVICES("mean", "[reduce]") {

@@ -121,6 +121,7 @@ TEST_ON_DEVICES("threads work on different tensors at once", "[tensor]") {
   const Tensor shared = arange(100000, device);
   std::vector<int64_t> totals(4);
   std::vector<std::thread> threads;
+  threads.reserve(totals.size());
   for (int64_t i = 0; i < std::ssize(totals); ++i) {
     threads.emplace_back([&, i] {
       for (int round = 0; round < 50; ++round) totals[i] += (shared.view({250, 400}).t() * i).sum().item<int64_t>();

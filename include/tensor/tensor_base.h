@@ -111,6 +111,9 @@ namespace detail {
 /// `Self` is always Tensor: as a parameter it lets them be written before Tensor is complete.
 template <class Self, class Family>
 class Methods {
+  friend Family;
+  Methods() = default;
+
  protected:
   const Self& self() const { return static_cast<const Self&>(*this); }
   /// In-place methods are const, as the handle does not change.
@@ -122,6 +125,8 @@ class Methods {
 
 /// Opens a family's class of methods.
 #define TENSOR_METHODS_OF(Family)            \
+  friend Self;                               \
+  Family() = default;                        \
   using Methods<Self, Family<Self>>::self;   \
   using Methods<Self, Family<Self>>::target; \
                                              \

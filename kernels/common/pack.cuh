@@ -11,7 +11,7 @@ template <class T, int N>
 struct alignas(min<int>(N * sizeof(T), kVectorBytes)) Pack {
   using Bits = math::UnsignedOfSize<sizeof(T)>;
   using Word = math::UnsignedOfSize<sizeof(T) >= 4 ? sizeof(T) : min<size_t>(N * sizeof(T), 4)>;
-  static constexpr int kPerWord = sizeof(Word) / sizeof(T);
+  static constexpr int kPerWord = sizeof(T) >= 4 ? 1 : min<int>(N, 4 / sizeof(T));
 
   Word words[N / kPerWord];
 

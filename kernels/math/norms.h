@@ -116,13 +116,18 @@ struct PowerNorm {
   template <class T>
   struct State : RelativeSum<T, Ratio<T>> {
     TENSOR_INLINE static State initial(const ReduceParameters& parameters) {
-      return {{{}, parameters.power > 0 ? 0 : kInfinity<T>, {static_cast<T>(parameters.power)}}};
+      const T p = greatest(static_cast<T>(fabs(parameters.power)), std::numeric_limits<T>::min());
+      return parameters.power > 0 ? State{{{}, 0, {p}}} : State{{{}, kInfinity<T>, {-p}}};
     }
     TENSOR_INLINE void push(T value, uint32_t position) { RelativeSum<T, Ratio<T>>::push(fabs(value), position); }
     TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
       const double total = this->sum.total();
       const bool decided = !is_nan(total) && (this->reference == 0 || !is_finite(this->reference));
-      results.set(0, this->reference * (decided ? 1.0 : pow(total, 1 / parameters.power)));
+      const double root = decided ? 1 : pow(total, 1 / parameters.power);
+      // For a small |p| the root alone may be out of range, and is then applied in parts.
+      const bool normal = root >= std::numeric_limits<double>::min() && root < kInfinity<double>;
+      const double part = normal ? 1 : pow(total, 0.25 / parameters.power);
+      results.set(0, normal ? this->reference * root : this->reference * part * part * part * part);
     }
   };
 };

@@ -30,20 +30,47 @@ struct Sum {
 struct Product {
   static constexpr Domain kDomain = Domain::kAll;
 
-  template <class T>
-  struct State {
-    using Wide = typename WideSum<T>::Term;
-    Wide product = 1;
+  struct Wrapping {
+    uint64_t product = 1;
 
-    TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
-    TENSOR_INLINE void push(T value, uint32_t /*position*/) { merge({static_cast<Wide>(value)}); }
-    TENSOR_INLINE void merge(const State& other) {
-      product = static_cast<Wide>(modular(product) * modular(other.product));
-    }
+    TENSOR_INLINE static Wrapping initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(int64_t value, uint32_t /*position*/) { product *= modular(value); }
+    TENSOR_INLINE void merge(const Wrapping& other) { product *= other.product; }
     TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
-      results.set(0, product);
+      results.set(0, static_cast<int64_t>(product));
     }
   };
+
+  /// product * 2^exponent. A state sees only some of the elements, and their product may overflow when that of all
+  /// of them does not.
+  template <class T>
+  struct Scaled {
+    double product = 1;
+    double exponent = 0;
+
+    /// Brings x within 2^-500 and 2^500, where two can be multiplied.
+    TENSOR_INLINE double bounded(double x) {
+      const bool huge = fabs(x) > 0x1p500;
+      const bool tiny = fabs(x) < 0x1p-500;
+      exponent += huge ? 600 : tiny ? -600 : 0;
+      return x * (huge ? 0x1p-600 : tiny ? 0x1p600 : 1);
+    }
+    TENSOR_INLINE static Scaled initial(const ReduceParameters& /*parameters*/) { return {}; }
+    TENSOR_INLINE void push(T value, uint32_t /*position*/) {
+      product = bounded(product * (std::is_same_v<T, double> ? bounded(value) : value));
+    }
+    TENSOR_INLINE void merge(const Scaled& other) {
+      exponent += other.exponent;
+      product = bounded(product * other.product);
+    }
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+      constexpr double kOutOfRange = 2400;
+      results.set(0, std::ldexp(product, static_cast<int>(least(greatest(exponent, -kOutOfRange), kOutOfRange))));
+    }
+  };
+
+  template <class T>
+  using State = std::conditional_t<std::is_integral_v<T>, Wrapping, Scaled<T>>;
 };
 
 /// count_nonzero and the 0-norm; with a quorum, all and any.
@@ -105,22 +132,28 @@ struct Variance {
 };
 
 /// Doubles have no spare bits to cancel, so they follow the running mean (Welford's update, and Chan's to merge).
+/// That too is measured from one of the elements, or it would be rounded at the scale of their common offset.
 template <>
 struct Variance::State<double> {
   double count = 0;
+  double origin = 0;
   double mean = 0;
   WideSum<double> squares;
 
   TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
   TENSOR_INLINE void push(double value, uint32_t /*position*/) {
-    const double distance = value - mean;
+    origin = count == 0 ? value : origin;
+    const double distance = value - origin - mean;
     count += 1;
-    mean += distance / count;
-    squares.add(distance * (value - mean));
+    const double step = distance / count;
+    mean += step;
+    squares.add(distance * step * (count - 1));
   }
   TENSOR_INLINE void merge(const State& other) {
-    const double distance = other.mean - mean;
-    const double step = distance * (other.count == 0 ? 0 : other.count / (count + other.count));
+    if (other.count == 0) return;
+    origin = count == 0 ? other.origin : origin;
+    const double distance = (other.origin - origin) + (other.mean - mean);
+    const double step = distance * (other.count / (count + other.count));
     squares.merge(other.squares);
     squares.add(count * step * distance);
     mean += step;

@@ -13,7 +13,7 @@ class MessagePart {
  public:
   template <class T>
   MessagePart(const T& value)
-      : value_(&value),
+      : value_(static_cast<const void*>(&value)),
         print_([](std::ostream& stream, const void* part) { stream << *static_cast<const T*>(part); }) {}
   MessagePart(const char* text)
       : value_(text),

@@ -26,6 +26,9 @@ class Recycled {
   }
 
  private:
+  friend T;
+  Recycled() = default;
+
 #ifdef __SANITIZE_ADDRESS__
   static constexpr int kCapacity = 0;  // Reuse would hide a use after free.
 #else

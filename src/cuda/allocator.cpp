@@ -12,6 +12,9 @@ constexpr int64_t kAlignment = 512;
 /// The GPU's page size.
 constexpr int64_t kSegmentGrain = int64_t{2} << 20;
 constexpr int64_t kLargestSmallBlock = kSegmentGrain / 2;
+/// A block is cut from an idle segment of at most this many times its size, or the grain's.
+constexpr int64_t kMostPinned = 4;
+constexpr int64_t kPinnedGrain = int64_t{64} << 20;
 
 }  // namespace
 
@@ -26,6 +29,7 @@ struct CachingAllocator::Block {
   Pool::node_type node = {};
 
   bool is_free() const { return node.empty(); }
+  bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
 
   void absorb_next() {
     const std::unique_ptr<Block> absorbed(next);
@@ -50,7 +54,10 @@ Memory CachingAllocator::allocate(const Site& site, int64_t bytes) {
 
   const std::scoped_lock lock(mutex_);
   const auto fit = pool.lower_bound(bytes);
-  Block* block = fit != pool.end() ? *fit : add_segment(site, pool, bytes);
+  // A block cut from a much larger idle segment would keep all of it from being given back.
+  const bool pins =
+      fit != pool.end() && (*fit)->is_whole_segment() && (*fit)->bytes > kMostPinned * std::max(bytes, kPinnedGrain);
+  Block* block = fit != pool.end() && !pins ? *fit : add_segment(site, pool, bytes);
   block->node = pool.extract(block);
   if (block->bytes - bytes >= (&pool == &small_ ? kAlignment : kLargestSmallBlock)) {
     auto* rest = new Block{this, &pool, block->data + bytes, block->bytes - bytes, block, block->next};
@@ -102,10 +109,15 @@ CachingAllocator::Block* CachingAllocator::add_segment(const Site& site, Pool& p
   return *pool.insert(new Block{this, &pool, static_cast<char*>(data), segment_bytes}).first;
 }
 
+void CachingAllocator::release_cache() {
+  const std::scoped_lock lock(mutex_);
+  free_unused_segments();
+}
+
 void CachingAllocator::free_unused_segments() {
   for (Pool* pool : {&small_, &large_}) {
     for (auto entry = pool->begin(); entry != pool->end();) {
-      if ((*entry)->previous != nullptr || (*entry)->next != nullptr) {
+      if (!(*entry)->is_whole_segment()) {
         ++entry;
         continue;
       }

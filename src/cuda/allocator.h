@@ -13,6 +13,8 @@ namespace tensor::cuda {
 class CachingAllocator {
  public:
   Memory allocate(const Site& site, int64_t bytes);
+  /// Gives the driver every segment of which no block is in use.
+  void release_cache();
 
  private:
   struct Block;
@@ -23,7 +25,7 @@ class CachingAllocator {
   };
   using Pool = std::set<Block*, BySize>;
 
-  static void release(void* block) noexcept;
+  static void release(void* owner) noexcept;
   Block* add_segment(const Site& site, Pool& pool, int64_t bytes);
   void free_unused_segments();
 

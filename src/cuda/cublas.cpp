@@ -27,13 +27,13 @@ struct SharedHandle {
 
 }  // namespace
 
-Cublas::Cublas(const Site& site, const Queue& queue) : op_(site.op), api_(load_api(site.op)) {
+Cublas::Cublas(const Site& site, const Queue& queue) : site_(site), api_(load_api(site.op)) {
   static auto* const handles = new SharedHandle[device_count()];
   SharedHandle& shared = handles[site.device.index()];
   lock_ = std::unique_lock(shared.mutex);
   if (shared.handle == nullptr) {
     cublasHandle_t created = nullptr;
-    check(api_.create(&created));
+    retry([&] { return api_.create(&created); });
     // Otherwise the partial sums of a 16-bit product may be rounded to 16 bits.
     check(api_.set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
     check(api_.set_stream(created, queue->handle()));
@@ -43,8 +43,8 @@ Cublas::Cublas(const Site& site, const Queue& queue) : op_(site.op), api_(load_a
 }
 
 void Cublas::check(cublasStatus_t status) const {
-  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemoryError>(op_, "cuBLAS is out of memory");
-  if (status != CUBLAS_STATUS_SUCCESS) fail(op_, "cuBLAS failed: ", api_.status_string(status));
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemoryError>(site_.op, "cuBLAS is out of memory");
+  if (status != CUBLAS_STATUS_SUCCESS) fail(site_.op, "cuBLAS failed: ", api_.status_string(status));
 }
 
 }  // namespace tensor::cuda

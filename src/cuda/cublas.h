@@ -26,12 +26,23 @@ class Cublas {
  public:
   Cublas(const Site& site, const Queue& queue);
 
-  const CublasApi* operator->() const { return &api_; }
-  cublasHandle_t handle() const { return handle_; }
-  void check(cublasStatus_t status) const;
+  /// Calls `entry` on the handle and `arguments`, and throws if it fails.
+  template <class Entry, class... Arguments>
+  void call(Entry CublasApi::* entry, Arguments... arguments) const {
+    retry([&] { return (api_.*entry)(handle_, arguments...); });
+  }
 
  private:
-  const char* op_;
+  /// cuBLAS allocates for itself, so a failure may only mean that the cache holds all the idle memory.
+  template <class Attempt>
+  void retry(const Attempt& attempt) const {
+    if (attempt() == CUBLAS_STATUS_SUCCESS) return;
+    Gpu::of(site_).allocator().release_cache();
+    check(attempt());
+  }
+  void check(cublasStatus_t status) const;
+
+  Site site_;
   const CublasApi& api_;
   std::unique_lock<std::mutex> lock_;
   cublasHandle_t handle_;

@@ -18,7 +18,7 @@ bool kernels_wait_for_predecessors(const char* op) {
 
 }  // namespace
 
-Gpu::Gpu(const Site& site) : stream_(site.op, nullptr, kernels_wait_for_predecessors(site.op)) {}
+Gpu::Gpu(const Site& site) : stream_(site.op, nullptr, kernels_wait_for_predecessors(site.op), allocator_) {}
 
 Gpu& Gpu::of(const Site& site) {
   static auto* const gpus = new std::atomic<Gpu*>[device_count()] {};

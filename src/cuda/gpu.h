@@ -18,8 +18,8 @@ class Gpu {
  private:
   explicit Gpu(const Site& site);
 
-  Stream stream_;
   CachingAllocator allocator_;
+  Stream stream_;
 };
 
 /// For the length of a call: its GPU made current, and the stream that its work goes to.

@@ -203,7 +203,10 @@ std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtyp
   // A small tensor is better spread over many multiprocessors.
   constexpr int64_t kEnoughBlocks = 128;
   while (elements > 4 * kBlockThreads && loop.numel() < kEnoughBlocks * elements) elements /= 2;
-  while ((plan.shared_bytes = plan_tile(loop, y_dim, elements, layout)) > kMaxSharedBytes) elements /= 2;
+  while ((plan.shared_bytes = plan_tile(loop, y_dim, elements, layout)) > kMaxSharedBytes) {
+    elements /= 2;
+    if (elements < kMinTileElements) return std::nullopt;
+  }
 
   const Loop::Dim& x = loop.dims[0];
   const Loop::Dim& y = loop.dims[y_dim];

@@ -21,10 +21,10 @@ void CudaBackend::gemm(const Site& site, const GemmCall& call) {
   const cudaDataType type = data_type(call.dtype);
   const math::Number one = compute_number(1, call.dtype);
   const math::Number zero = compute_number(0, call.dtype);
-  cublas.check(cublas->gemm(cublas.handle(), operation(call.a), operation(call.b), call.m, call.n, call.k, &one,
-                            call.a.data, type, call.a.leading_stride, call.b.data, type, call.b.leading_stride, &zero,
-                            call.c.data, type, call.c.leading_stride,
-                            call.dtype == kDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  cublas.call(&CublasApi::gemm, operation(call.a), operation(call.b), call.m, call.n, call.k, &one, call.a.data, type,
+              call.a.leading_stride, call.b.data, type, call.b.leading_stride, &zero, call.c.data, type,
+              call.c.leading_stride, call.dtype == kDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+              CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace tensor::cuda

@@ -5,10 +5,9 @@
 namespace tensor::cuda {
 
 using kernels::FaultKind;
-using kernels::FaultRecord;
 
-Stream::Stream(const char* op, cudaStream_t handle, bool overlaps_launches)
-    : handle_(handle), overlaps_launches_(overlaps_launches) {
+Stream::Stream(const char* op, cudaStream_t handle, bool overlaps_launches, CachingAllocator& allocator)
+    : handle_(handle), overlaps_launches_(overlaps_launches), allocator_(allocator) {
   check(op, cudaMalloc(reinterpret_cast<void**>(&claimed_), sizeof(*claimed_)));
   check(op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), handle_));
   check(op, cudaHostAlloc(reinterpret_cast<void**>(&record_), sizeof(*record_), cudaHostAllocMapped));
@@ -25,6 +24,11 @@ void Stream::launch_with(const char* op, const void* kernel, const Grid& grid, v
                                   handle_,
                                   &overlap,
                                   overlaps_launches_ ? 1U : 0U};
+  const cudaError_t status = cudaLaunchKernelExC(&config, kernel, arguments);
+  if (status != cudaErrorMemoryAllocation) return check(op, status);
+  // A kernel's first launch loads it, which takes memory.
+  cudaGetLastError();
+  allocator_.release_cache();
   check(op, cudaLaunchKernelExC(&config, kernel, arguments));
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernels/common/fault.h"
 #include "kernels/common/indexer.h"
+#include "src/cuda/allocator.h"
 #include "src/cuda/runtime.h"
 
 namespace tensor::cuda {
@@ -18,7 +19,7 @@ struct Grid {
 class Stream {
  public:
   /// `overlaps_launches` says that the kernels were compiled to wait for their predecessors themselves.
-  Stream(const char* op, cudaStream_t handle, bool overlaps_launches);
+  Stream(const char* op, cudaStream_t handle, bool overlaps_launches, CachingAllocator& allocator);
 
   cudaStream_t handle() const { return handle_; }
   kernels::FaultChannel fault_channel(const char* op) const { return {claimed_, record_, op}; }
@@ -40,6 +41,7 @@ class Stream {
 
   cudaStream_t handle_;
   bool overlaps_launches_;
+  CachingAllocator& allocator_;
   uint32_t* claimed_ = nullptr;
   kernels::FaultRecord* record_ = nullptr;
   std::mutex fault_mutex_;

@@ -142,10 +142,13 @@ Tensor run(const Map& map, Destination destination) {
 
   const ScalarType result_dtype = map.result.value_or(map.function.signature.predicate ? kBool : dtype);
   Output output(inputs.site(), destination, inputs.sizes(), result_dtype, Output::Cast::kAllowed);
+  const ScalarType loop_dtype = inputs.loop_dtype(dtype);
+  // That loop would not round to `dtype` on its way to an output of another one.
+  if (loop_dtype != dtype) output.stage_as(result_dtype);
   inputs.protect_from(output);
   const View result = output.open(inputs.result_strides());
   if (std::ranges::find(result.sizes, 0) == result.sizes.end()) {
-    MapCall call{map.function, inputs.loop_dtype(dtype), inputs.plan(result), {numbers[0], numbers[1], numbers[2]}};
+    MapCall call{map.function, loop_dtype, inputs.plan(result), {numbers[0], numbers[1], numbers[2]}};
     for (size_t i = 0; i < map.parameters.size(); ++i) {
       call.parameters.values[i] = compute_number(map.parameters[i], math::compute_dtype(dtype));
     }

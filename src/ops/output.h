@@ -53,6 +53,11 @@ class Output {
   /// Has the kernel write a temporary tensor, which `close` copies to the caller's.
   void stage() { staged_ = target_ != nullptr; }
 
+  /// The same, with a temporary of `dtype`, unless the caller's tensor has that.
+  void stage_as(ScalarType dtype) {
+    if (std::exchange(dtype_, dtype) != dtype) stage();
+  }
+
   /// What the kernel writes. Any tensor allocated or resized for it gets the given dense strides.
   View open(IntArrayRef strides);
   View open() { return open(dense_strides(site_.op, sizes_)); }

@@ -8,14 +8,14 @@ namespace tensor {
 class Reduction::Outputs {
  public:
   Outputs(const Reduction& reduction, const Requests& wanted) {
+    const Tensor* given[math::kMaxResults] = {};
     for (int i = 0; i < math::kMaxResults; ++i) {
       const std::optional<Wanted>& result = wanted[i];
       if (!result) continue;
       outputs_[i].emplace(reduction.site_, result->destination, reduction.result_sizes_, result->dtype, result->cast);
+      given[i] = result->destination.tensor;
     }
-    const Tensor* first = wanted[0] ? wanted[0]->destination.tensor : nullptr;
-    const Tensor* second = wanted[1] ? wanted[1]->destination.tensor : nullptr;
-    if (first != nullptr && second != nullptr) check_apart(reduction.op(), *first, *second);
+    if (given[0] != nullptr && given[1] != nullptr) check_apart(reduction.op(), *given[0], *given[1]);
   }
 
   template <class Body>
@@ -94,7 +94,7 @@ Tensor Reduction::compacted(const Tensor& input) const {
 Reduction::Pair Reduction::run_reducer(int reducer, const Tensor& input, const Requests& wanted,
                                        const math::ReduceParameters& parameters) const {
   const TensorImpl& source = impl_of(op(), input);
-  const std::optional<Scalar> if_empty = wanted[0] ? wanted[0]->if_empty : std::nullopt;
+  const std::optional<Scalar> if_empty = wanted[0].value_or(Wanted{}).if_empty;
   if (count_ == 0 && !if_empty) fail(op(), "cannot reduce a dimension of size 0 in ", source.sizes());
 
   Outputs outputs(*this, wanted);

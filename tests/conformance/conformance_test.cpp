@@ -93,7 +93,8 @@ void each_pair(const Call& call, Device device) {
 
 }  // namespace
 
-#define CALL_WITH(Type, ...) [](const Type& a, [[maybe_unused]] const Type& b) -> Type { return __VA_ARGS__; }
+#define CALL_WITH(Type, ...) \
+  []([[maybe_unused]] const Type& a, [[maybe_unused]] const Type& b) -> Type { return __VA_ARGS__; }
 #define CONFORMS(crossing, ...) \
   crossing({#__VA_ARGS__, CALL_WITH(Tensor, __VA_ARGS__), CALL_WITH(at::Tensor, __VA_ARGS__)}, device)
 
@@ -245,7 +246,7 @@ TEST_ON_DEVICES("reductions conform", "[conformance]") {
   CONFORMS(each_dtype, a.argmin(0));
   CONFORMS(each_dtype, a.all(2));
   CONFORMS(each_dtype, a.any());
-  CONFORMS(each_dtype, a.count_nonzero(1));
+  CONFORMS(each_dtype, a.count_nonzero(std::optional<int64_t>(1)));
   CONFORMS(each_dtype, a.logsumexp(1));
 }
 
