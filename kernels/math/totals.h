@@ -147,7 +147,7 @@ struct Variance::State<double> {
     count += 1;
     const double step = distance / count;
     mean += step;
-    squares.add(distance * step * (count - 1));
+    squares.add(distance * (distance - step));
   }
   TENSOR_INLINE void merge(const State& other) {
     if (other.count == 0) return;
