@@ -137,6 +137,8 @@ TEST_ON_DEVICES("clone, contiguous and to copy only when they must", "[copy]") {
   const Tensor last = x.contiguous(MemoryFormat::ChannelsLast);
   CHECK(last.strides() == IntArrayRef{60, 1, 15, 3});
   CHECK(last.equal(x));
+  CHECK(last.slice(3, 0, 2).suggest_memory_format() == MemoryFormat::ChannelsLast);
+  CHECK(x.mT().suggest_memory_format() == MemoryFormat::Contiguous);
   CHECK(last.clone().strides() == last.strides());
   CHECK(last.cpu().strides() == last.strides());
   CHECK(last.slice(3, 0, 2).clone().is_contiguous(MemoryFormat::ChannelsLast));

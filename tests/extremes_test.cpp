@@ -106,6 +106,18 @@ TEST_ON_DEVICES("extremes refuse an empty dimension and a wrong out", "[reduce]"
   CHECK_REFUSED(max_out(values, indices, x, 0), "dtype int64 to a tensor of dtype int32");
   CHECK(values.numel() == 0);
   CHECK_REFUSED(aminmax_out(values, values, x, 0), "the same memory");
+  Tensor borrowed = from_blob(nullptr, {0}, x.options().dtype(kLong));
+  CHECK_REFUSED(max_out(values, borrowed, x, 0), "cannot grow");
+  CHECK(values.numel() == 0);
+}
+
+TEST_ON_DEVICES("two results may interleave but not overlap", "[reduce]") {
+  const Tensor x = make({1, 2, 3, 4}, kFloat, device, {2, 2});
+  const Tensor both = x.new_zeros({4});
+  Tensors outs = {both.slice(0, 0, 4, 2), both.slice(0, 1, 4, 2), both.slice(0, 0, 2), both.slice(0, 1, 3)};
+  aminmax_out(outs[0], outs[1], x, 0);
+  CHECK_REFUSED(aminmax_out(outs[2], outs[3], x, 1), "the same memory");
+  check_values(both, {1, 3, 2, 4});
 }
 
 }  // namespace tensor::test

@@ -44,6 +44,7 @@ TEST_ON_DEVICES("arange", "[factory][sample]") {
   check_values(arange(2047, 2052, dtype(kHalf).device(device)), {2047, 2048, 2048, 2050, 2052});
   check_values(arange(100001, device).sum(), {5000050000});
   CHECK(arange(0, 1, 0.1, device).numel() == 10);
+  check_values(arange(-2.5, 2.5, 1, dtype(kInt).device(device)), {-2, -1, 0, 1, 2});
   CHECK(arange(5, 5, device).numel() == 0);
   CHECK_REFUSED(arange(0, 1, 0, device), "arange: cannot go from 0 to 1 in steps of 0");
   CHECK_REFUSED(arange(1, 0, device), "leads away");
@@ -53,6 +54,8 @@ TEST_ON_DEVICES("arange", "[factory][sample]") {
 TEST_ON_DEVICES("linspace", "[factory]") {
   check_values(linspace(0, 1, 5, device), {0, 0.25, 0.5, 0.75, 1});
   check_values(linspace(3, 9, 1, device), {3});
+  check_values(linspace(0.9, 5.9, 3, dtype(kInt).device(device)), {0, 2, 5});
+  CHECK_REFUSED(linspace(0, 300, 3, dtype(kByte).device(device)), "300 does not fit uint8");
   check_values(linspace(-1e308, 1e308, 3, dtype(kDouble).device(device)), {-1e308, 0, 1e308});
   const Tensor x = linspace(0.1, 0.7, 1001, dtype(kDouble).device(device));
   CHECK(x[-1].item<double>() == 0.7);

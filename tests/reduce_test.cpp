@@ -233,6 +233,9 @@ TEST_ON_DEVICES("reductions check their dimensions", "[reduce]") {
   check_values(x.all(IntArrayRef()), {1, 0, 1, 1});
   check_values(x.var(/*unbiased=*/false), {2.5});
   check_values(x.var(0), {2, 8});
+  enum Axis { kRows, kColumns };
+  check_values(x.sum(kColumns), {1, 7});
+  check_values(x.count_nonzero(std::optional<int>(kRows)), {2, 1});
   CHECK_THROWS_AS(x.sum(2), IndexError);
   CHECK_REFUSED(x.sum({1, -1}), "sum: dimension 1 appears twice in [1, -1]");
 }

@@ -23,6 +23,8 @@ TEST_ON_DEVICES("a tensor describes itself", "[tensor]") {
   CHECK(x.clone().t().is_non_overlapping_and_dense());
   CHECK(x.is_same_size(x.clone()));
   CHECK(x.is_set_to(x.alias()));
+  CHECK(x.use_count() == 1);
+  CHECK(*x.sizes().rbegin() == 3);
   CHECK_FALSE(x.is_set_to(x.clone()));
   CHECK_REFUSED(x.data_ptr<float>(), "data_ptr: the tensor holds int16, not float32");
   CHECK_REFUSED(x[0][0].size(0), "size: a 0-dimensional tensor has no dimension 0");
@@ -110,6 +112,9 @@ TEST_CASE("Half and BFloat16 round as IEEE 754 does", "[tensor]") {
 TEST_CASE("Scalar and ArrayRef check their ranges", "[tensor]") {
   CHECK(Scalar(-2.75).toLong() == -2);
   CHECK(Scalar(true).isBoolean());
+  CHECK(Scalar(7.5).to<size_t>() == 7);
+  CHECK_REFUSED(Scalar(-1).to<uint32_t>(), "is not between 0 and 4294967295");
+  CHECK_REFUSED(Scalar(SIZE_MAX), "18446744073709551615 does not fit int64");
   CHECK_REFUSED(Scalar(0x1p63).toLong(), "does not fit int64");
   CHECK_REFUSED(Scalar(1e300).toFloat(), "does not fit float32");
   const Sizes values = {4, 5, 6};

@@ -70,6 +70,7 @@ TEST_ON_DEVICES("clamp propagates NaN and lets the upper bound win", "[elementwi
   check_values(x.clamp(x.new_zeros({}), x.new_full({}, NAN)), {kNaN});
   check_values(x.clamp(std::nullopt, 4), {kNaN, 4});
   check_values(x.clamp(6), {kNaN, 6});
+  check_values(x.clamp(Tensor(), x.new_ones({})), {kNaN, 1});
   CHECK_REFUSED(x.clamp({}, {}), "clamp: needs at least one bound");
 }
 
@@ -87,6 +88,8 @@ TEST_ON_DEVICES("where and masked_fill take numbers and check their masks", "[el
   check_array(read(where(mask, 1, 2.5)), {kFloat, {2}, {1, 2.5}});
   check_array(read(x.where(make({0, 9}, kByte, device), 0)), {kHalf, {2}, {0, 6}});
   check_values(x.masked_fill(mask, -INFINITY), {-kInf, 6});
+  check_values(where(mask, x, -1e9), {5, -kInf});
+  CHECK(x.repeat({2, 1}).masked_fill(mask.repeat({2, 1}).t(), 0).is_contiguous());
   check_values(x.to(kInt).masked_fill(mask, x.new_full({}, 2.5)), {2, 6});
   CHECK(x.masked_fill(mask.view({2, 1}), 0).sizes() == IntArrayRef{2, 2});
   CHECK_REFUSED(x.masked_fill_(mask.view({2, 1}), 0), "sizes [2, 2] to a tensor of sizes [2]");

@@ -90,6 +90,7 @@ TEST_CASE("squeeze, unsqueeze and expand", "[view]") {
   CHECK(x.expand_as(cube()).sizes() == x.broadcast_to({2, 3, 4}).sizes());
   CHECK_REFUSED(x.expand({1, 4, 1}), "expand: cannot expand [1, 3, 1] to [1, 4, 1]");
   CHECK_REFUSED(x.expand({-1, 1, 3, 1}), "cannot expand");
+  CHECK_REFUSED(x.expand({int64_t{1} << 60, 3, 1}), "overflow");
   CHECK_REFUSED(ones(Sizes(32, 1)).unsqueeze(0), "unsqueeze: the result's rank would be above the limit of 32");
 }
 
@@ -138,6 +139,7 @@ TEST_CASE("splitting views", "[view]") {
   CHECK_REFUSED(cube().split_with_sizes({1, 2}), "the lengths [1, 2] do not add up to 2");
   CHECK_REFUSED(cube().split(0), "into pieces of 0");
   CHECK_REFUSED(cube().chunk(0), "must be positive");
+  CHECK_REFUSED(empty({0}).chunk(INT64_MAX), "chunk: cannot make");
 }
 
 TEST_CASE("an in-place view changes every handle on the tensor", "[view]") {

@@ -45,6 +45,8 @@ class ArrayRef {
   constexpr bool empty() const { return size_ == 0; }
   constexpr const T* begin() const { return data_; }
   constexpr const T* end() const { return data_ + size_; }
+  constexpr auto rbegin() const { return std::reverse_iterator(end()); }
+  constexpr auto rend() const { return std::reverse_iterator(begin()); }
   constexpr const T& operator[](size_t index) const { return data_[index]; }
   constexpr const T& front() const { return at(0); }
   constexpr const T& back() const { return at(size_ - 1); }
@@ -90,22 +92,23 @@ class OptionalIntArrayRef {
  public:
   constexpr OptionalIntArrayRef() = default;
   constexpr OptionalIntArrayRef(std::nullopt_t /*absent*/) {}
-  constexpr OptionalIntArrayRef(const int64_t& one) : values_(one) {}
-  constexpr OptionalIntArrayRef(const std::initializer_list<int64_t>& values) : values_(IntArrayRef(values)) {}
+  constexpr OptionalIntArrayRef(int64_t one) : one_(one), is_one_(true) {}
+  constexpr OptionalIntArrayRef(const std::initializer_list<int64_t>& values) : list_(IntArrayRef(values)) {}
   template <class List>
-    requires(std::is_convertible_v<const List&, IntArrayRef> && !std::is_arithmetic_v<List>)
-  constexpr OptionalIntArrayRef(const List& values) : values_(IntArrayRef(values)) {}
+    requires(std::is_convertible_v<const List&, IntArrayRef> && !std::is_convertible_v<const List&, int64_t>)
+  constexpr OptionalIntArrayRef(const List& values) : list_(IntArrayRef(values)) {}
   template <class T>
-  constexpr OptionalIntArrayRef(const std::optional<T>& values) {
-    if (values) values_ = IntArrayRef(*values);
-  }
+  constexpr OptionalIntArrayRef(const std::optional<T>& values)
+      : OptionalIntArrayRef(values ? OptionalIntArrayRef(*values) : OptionalIntArrayRef()) {}
 
-  constexpr bool has_value() const { return values_.has_value(); }
-  /// The list, which is empty if there is none.
-  constexpr IntArrayRef operator*() const { return values_.value_or(IntArrayRef()); }
+  constexpr bool has_value() const { return is_one_ || list_.has_value(); }
+  /// The list, which is empty if there is none. It may point into this object.
+  constexpr IntArrayRef operator*() const { return is_one_ ? IntArrayRef(one_) : list_.value_or(IntArrayRef()); }
 
  private:
-  std::optional<IntArrayRef> values_;
+  std::optional<IntArrayRef> list_;
+  int64_t one_ = 0;
+  bool is_one_ = false;
 };
 
 /// Prints as `[2, 3]`.

@@ -64,7 +64,7 @@ class CopyMethods : public Methods<Self, CopyMethods<Self>> {
   Self roll(IntArrayRef shifts, IntArrayRef dims = {}) const { return tensor::roll(self(), shifts, dims); }
 
   Scalar item() const { return tensor::item(self()); }
-  template <Element T>
+  template <class T>
   T item() const {
     return item().template to<T>();
   }

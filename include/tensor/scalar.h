@@ -1,7 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <iosfwd>
+#include <limits>
 #include <type_traits>
 
 #include "tensor/dtype.h"
@@ -9,13 +11,19 @@
 
 namespace tensor {
 
-/// One number on the host: a bool, an int64 or a double.
+namespace detail {
+[[noreturn]] TENSOR_API void fail_unsigned_scalar(uint64_t value);
+}
+
+/// One number on the host: a bool, an int64 or a double. An unsigned integer above the greatest int64 is refused.
 class TENSOR_API Scalar {
  public:
   constexpr Scalar() : Scalar(0) {}
   template <class T>
     requires std::is_integral_v<T>
-  constexpr Scalar(T value) : integer_(static_cast<int64_t>(value)), type_(std::is_same_v<T, bool> ? kBool : kLong) {}
+  constexpr Scalar(T value) : integer_(static_cast<int64_t>(value)), type_(std::is_same_v<T, bool> ? kBool : kLong) {
+    if (std::is_unsigned_v<T> && integer_ < 0) detail::fail_unsigned_scalar(static_cast<uint64_t>(value));
+  }
   template <class T>
     requires std::is_floating_point_v<T>
   constexpr Scalar(T value) : real_(static_cast<double>(value)), type_(kDouble) {}
@@ -36,6 +44,13 @@ class TENSOR_API Scalar {
     return value;
   }
 
+  /// The same for the unsigned types that tensors lack, such as size_t.
+  template <std::unsigned_integral T>
+    requires(!Element<T>)
+  T to() const {
+    return static_cast<T>(to_unsigned(std::numeric_limits<T>::max()));
+  }
+
   constexpr double toDouble() const { return isFloatingPoint() ? real_ : static_cast<double>(integer_); }
   constexpr bool toBool() const { return toDouble() != 0; }
   int64_t toLong() const { return isFloatingPoint() ? to<int64_t>() : integer_; }
@@ -49,6 +64,7 @@ class TENSOR_API Scalar {
 
  private:
   void store(ScalarType dtype, void* element) const;
+  uint64_t to_unsigned(uint64_t greatest) const;
 
   union {
     int64_t integer_;

@@ -23,6 +23,8 @@ class TENSOR_API TensorBase {
  public:
   /// False for a default-constructed or moved-from tensor.
   bool defined() const { return impl_.get() != nullptr; }
+  /// How many handles there are on this tensor.
+  size_t use_count() const;
   /// Makes this handle undefined.
   void reset() { impl_ = {}; }
 
@@ -59,6 +61,8 @@ class TENSOR_API TensorBase {
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
   /// Whether the elements fill their memory without gaps, in any order of the dimensions.
   bool is_non_overlapping_and_dense() const;
+  /// A channels-last format if the dimensions lie in that order, with or without gaps, and otherwise Contiguous.
+  MemoryFormat suggest_memory_format() const;
   bool is_same_size(const TensorBase& other) const { return sizes() == other.sizes(); }
   /// Whether both are handles on one tensor.
   bool is_same(const TensorBase& other) const { return impl_.get() == other.impl_.get(); }

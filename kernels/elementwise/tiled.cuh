@@ -29,7 +29,8 @@ TENSOR_INLINE void finish_copies() {
 }
 
 template <class T, class Group>
-__global__ void __launch_bounds__(kBlockThreads, resident_blocks(PacketMap<Group, T>::kResidentBlocks - 1))
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(PacketMap<Group, T>::kResidentBlocks -
+                                                                 (Group::kSignature.narrows ? 0 : 1)))
     map_tiled(const __grid_constant__ TiledLayout layout, const __grid_constant__ MapArguments arguments) {
   using Map = PacketMap<Group, T, /*ReadsShared=*/true>;
   extern __shared__ __align__(kVectorBytes) char shared[];

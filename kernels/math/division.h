@@ -81,7 +81,7 @@ struct DivFloor : IntegerDivision {
 };
 
 struct Pow {
-  static constexpr Rule kRule{.name = "pow", .domain = Domain::kNumbers, .checked_numbers = true};
+  static constexpr Rule kRule{"pow", Domain::kNumbers};
   template <class T>
   TENSOR_INLINE static T apply(T base, T exponent) {
     if constexpr (std::is_integral_v<T>) {

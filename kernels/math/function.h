@@ -16,7 +16,7 @@ struct Rule {
   Domain domain;
   /// A number beside a 16-bit tensor keeps float precision, instead of being rounded to 16 bits first.
   bool wide_numbers = false;
-  /// A number that does not fit the dtype is refused, instead of wrapping.
+  /// A number that does not fit an integer dtype is refused, instead of wrapping.
   bool checked_numbers = false;
   /// The first input is a bool tensor that takes no part in promotion. It arrives as 0 or 1.
   bool masked = false;

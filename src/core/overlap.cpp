@@ -1,5 +1,6 @@
 #include "src/core/overlap.h"
 
+#include <cstdlib>
 #include <vector>
 
 #include "src/core/loop.h"
@@ -64,6 +65,19 @@ bool may_overlap(const View& a, const View& b) {
   const AddressRange range_a = address_range(a);
   const AddressRange range_b = address_range(b);
   return range_a.first < range_b.end && range_b.first < range_a.end;
+}
+
+bool may_share_elements(const View& a, const View& b) {
+  if (!may_overlap(a, b)) return false;
+  if (a.element_bytes() != b.element_bytes() || !same_strides(a.sizes, a.strides, b.strides) ||
+      a.sizes.size() == kMaxRank)
+    return true;
+  // The two are then the halves of one view.
+  Dims sizes = a.sizes;
+  Dims strides = a.strides;
+  sizes.push_back(2);
+  strides.push_back(std::abs(a.data - b.data) / a.element_bytes());
+  return overlaps_itself({std::min(a.data, b.data), a.dtype, sizes, strides});
 }
 
 bool same_elements(const View& output, const View& input) {

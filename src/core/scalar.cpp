@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "src/core/fail.h"
 
@@ -62,6 +63,15 @@ void Scalar::store(ScalarType dtype, void* element) const {
     std::memcpy(element, &value, sizeof(T));
   });
 }
+
+uint64_t Scalar::to_unsigned(uint64_t greatest) const {
+  const int64_t value = toLong();
+  if (value < 0 || std::cmp_greater(value, greatest))
+    fail("Scalar::to", "the value ", *this, " is not between 0 and ", greatest);
+  return static_cast<uint64_t>(value);
+}
+
+void detail::fail_unsigned_scalar(uint64_t value) { fail("Scalar", "the value ", value, " does not fit int64"); }
 
 std::ostream& operator<<(std::ostream& stream, const Scalar& value) {
   if (value.isBoolean()) return stream << (value.toBool() ? "true" : "false");

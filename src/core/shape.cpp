@@ -44,13 +44,19 @@ int64_t checked_numel(const char* op, IntArrayRef sizes) {
   return empty ? 0 : product;
 }
 
+void check_dense_bytes(const char* op, IntArrayRef sizes, ScalarType dtype) {
+  if (checked_numel(op, sizes) > INT64_MAX / static_cast<int64_t>(elementSize(dtype)))
+    fail(op, "the bytes of ", dtype, " sizes ", sizes, " overflow");
+}
+
 int64_t checked_extent(const char* op, IntArrayRef sizes, IntArrayRef strides, int64_t offset, ScalarType dtype) {
   const int64_t numel = checked_numel(op, sizes);
   if (strides.size() != sizes.size()) fail(op, "the sizes ", sizes, " and strides ", strides, " differ in length");
   if (offset < 0) fail(op, "the storage offset ", offset, " is negative");
   const auto element_bytes = static_cast<int64_t>(elementSize(dtype));
   int64_t extent = 0;
-  bool overflows = __builtin_add_overflow(offset, 1, &extent);
+  bool overflows = __builtin_mul_overflow(numel, element_bytes, &extent);
+  overflows |= __builtin_add_overflow(offset, 1, &extent);
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (strides[dim] < 0) fail(op, "the strides ", strides, " include a negative one");
     int64_t reach = 0;

@@ -27,6 +27,9 @@ DimSet wrap_dims(const char* op, IntArrayRef dims, int64_t rank);
 /// The number of elements. Refuses a rank above the limit, a negative size, and a count that overflows.
 int64_t checked_numel(const char* op, IntArrayRef sizes);
 
+/// Throws unless a dense copy of a view could be addressed, which a view that repeats elements does not prove.
+void check_dense_bytes(const char* op, IntArrayRef sizes, ScalarType dtype);
+
 /// The bytes that a Storage needs to hold a view. Also refuses negative strides and offsets.
 int64_t checked_extent(const char* op, IntArrayRef sizes, IntArrayRef strides, int64_t offset, ScalarType dtype);
 

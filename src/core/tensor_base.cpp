@@ -39,6 +39,18 @@ bool TensorBase::is_non_overlapping_and_dense() const {
   return is_dense(impl_of("is_non_overlapping_and_dense", *this));
 }
 
+MemoryFormat TensorBase::suggest_memory_format() const {
+  constexpr const char* kOp = "suggest_memory_format";
+  const TensorImpl& self = impl_of(kOp, *this);
+  if (self.layout.contiguous() || (self.rank() != 4 && self.rank() != 5)) return MemoryFormat::Contiguous;
+  const MemoryFormat last = self.rank() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+  return same_strides(self.sizes(), strides_like(kOp, self), dense_strides(kOp, self.sizes(), last))
+             ? last
+             : MemoryFormat::Contiguous;
+}
+
+size_t TensorBase::use_count() const { return defined() ? impl_->references.load(std::memory_order_relaxed) : 0; }
+
 bool TensorBase::is_set_to(const TensorBase& other) const {
   const TensorImpl& a = impl_of("is_set_to", *this);
   const TensorImpl& b = impl_of("is_set_to", other);

@@ -57,6 +57,7 @@ Tensor power(Destination destination, Operands operands) {
     const Scalar& exponent = operands[1].number();
     if (!isFloatingType(dtype) && exponent.toDouble() < 0)
       fail("pow", "cannot raise ", dtype, " to the power ", exponent);
+    check_fits("pow", exponent, dtype);
     if (const math::FunctionInfo* function = fixed_power(exponent.toDouble(), dtype)) {
       return run({"pow", *function, operands[0], {}, dtype}, destination);
     }

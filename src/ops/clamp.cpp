@@ -4,7 +4,7 @@
 namespace tensor {
 namespace {
 
-bool is_given(const Operand& bound) { return bound.is_tensor() || bound.is_number(); }
+bool is_given(const Operand& bound) { return bound.is_tensor() ? bound.tensor().defined() : bound.is_number(); }
 
 /// A number beyond the end of an integer dtype limits nothing on its own side, and is an error on the other.
 Operand usable_bound(const char* op, const Operand& bound, ScalarType dtype, math::End side) {

@@ -79,15 +79,20 @@ int64_t arange_size(const Scalar& start, const Scalar& end, const Scalar& step) 
 
 Tensor make_arange(const Target& target, const Scalar& start, const Scalar& end, const Scalar& step) {
   const int64_t size = arange_size(start, end, step);
-  const ScalarType exact = all_integers(start, end, step) ? kLong : kDouble;
+  // Truncating each value instead of the start and the step would give 0 twice.
+  const ScalarType exact = all_integers(start, end, step) || !isFloatingType(target.dtype) ? kLong : kDouble;
   return make_sequence(target,
                        {exact == kLong, compute_number(start, exact), compute_number(step, exact), {}, size, size});
 }
 
 Tensor make_linspace(const Target& target, const Scalar& start, const Scalar& end, int64_t steps) {
   if (steps < 0) fail("linspace", "the number of steps, ", steps, ", is negative");
-  const double first = start.toDouble();
-  const double last = end.toDouble();
+  const auto end_of_range = [&](const Scalar& value) {
+    check_fits("linspace", value, target.dtype);
+    return isFloatingType(target.dtype) ? value.toDouble() : std::trunc(value.toDouble());
+  };
+  const double first = end_of_range(start);
+  const double last = end_of_range(end);
   const auto gaps = static_cast<double>(steps - 1);
   const double step = steps < 2 ? 0 : std::isinf(last - first) ? last / gaps - first / gaps : (last - first) / gaps;
   using math::Number;

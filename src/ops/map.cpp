@@ -32,6 +32,7 @@ class Inputs {
   /// Dense strides for the result, in the order of the inputs'.
   IntArrayRef result_strides() {
     if (first_ != nullptr && uniform_) return first_->strides();
+    if (map_.contiguous) return strides_ = dense_strides(site_.op, sizes_);
     checked_numel(site_.op, sizes_);
     Dims layouts[math::kMaxInputs];
     size_t count = 0;
@@ -58,7 +59,8 @@ class Inputs {
     for (size_t i = 0; i < map_.inputs.size(); ++i) {
       if (tensors_[i] != nullptr) continue;
       const Operand& input = map_.inputs[i];
-      if (input.is_number() && rule.checked_numbers) check_fits(site_.op, input.number(), held_as);
+      if (input.is_number() && rule.checked_numbers && !isFloatingType(dtype))
+        check_fits(site_.op, input.number(), held_as);
       numbers[i] = compute_number(input.is_number() ? input.number() : input.tensor().item(), held_as);
     }
   }

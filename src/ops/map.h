@@ -15,6 +15,8 @@ struct Map {
   std::optional<ScalarType> dtype = {};
   /// The result's dtype, instead of the one computed in.
   std::optional<ScalarType> result = {};
+  /// Whether a new result is contiguous, instead of in the inputs' order.
+  bool contiguous = false;
 };
 
 Tensor run(const Map& map, Destination destination);

@@ -43,7 +43,8 @@ Tensor renorm_to(Destination destination, const Tensor& self, const Scalar& p, i
   const Reduction slices("renorm", self, DimSet().set().reset(wrap_dim("renorm", dim, input.rank())), /*keepdim=*/true);
   const Tensor norms = reduce_to_norm(slices, {}, self, p.toDouble(), math::compute_dtype(input.dtype));
   const Tensor factors = where(norms > maxnorm, maxnorm / (norms + 1e-7), 1);
-  return run({"renorm", math::kFunction<math::Mul>, {self, factors}, {}, {}, input.dtype}, destination);
+  return run({"renorm", math::kFunction<math::Mul>, {self, factors}, {}, {}, input.dtype, /*contiguous=*/true},
+             destination);
 }
 
 }  // namespace

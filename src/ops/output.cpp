@@ -26,6 +26,10 @@ Output::Output(const Site& site, Destination destination, IntArrayRef sizes, Sca
   if (resizes_ && !(destination.resizable && target_->numel() == 0)) {
     fail(site.op, "cannot write a result of sizes ", sizes, " to a tensor of sizes ", target_->sizes());
   }
+  if (resizes_) {
+    check_room(site.op, *target_->storage.get(),
+               checked_extent(site.op, sizes, dense_strides(site.op, sizes), target_->offset, dtype_));
+  }
   check_writable(site.op, *target_);
 }
 

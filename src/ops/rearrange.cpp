@@ -85,7 +85,8 @@ Tensor roll(const Tensor& self, IntArrayRef shifts, IntArrayRef dims) {
     const int64_t size = source.sizes()[dim];
     totals[dim] = (totals[dim] + shifts[i] % size + size) % size;
   }
-  Tensor result = allocate("roll", source.sizes(), strides_like("roll", source), source.dtype, source.device());
+  Tensor result = allocate("roll", source.sizes(), strides_like("roll", source, self.suggest_memory_format()),
+                           source.dtype, source.device());
   copy_rolled({"roll", source.device()}, result, self, totals, 0);
   return result;
 }

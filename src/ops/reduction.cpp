@@ -1,5 +1,6 @@
 #include "src/ops/reduction.h"
 
+#include "src/core/overlap.h"
 #include "src/ops/copy.h"
 
 namespace tensor {
@@ -33,10 +34,12 @@ class Reduction::Outputs {
 
  private:
   void check_apart(const char* op, const Tensor& first, const Tensor& second) {
-    if (!first.is_alias_of(second)) return;
-    if (first.data_ptr() == second.data_ptr()) fail(op, "the two results cannot be written to the same memory");
+    const bool resizes = first.numel() == 0 || second.numel() == 0;
+    const bool clash = resizes ? first.is_alias_of(second) && first.data_ptr() == second.data_ptr()
+                               : may_share_elements(impl_of(op, first).view(), impl_of(op, second).view());
+    if (clash) fail(op, "the two results cannot be written to the same memory");
     // Resizing one could move the Storage under the other.
-    if (first.numel() == 0 || second.numel() == 0) for_each([](int /*which*/, Output& output) { output.stage(); });
+    if (resizes && first.is_alias_of(second)) for_each([](int /*which*/, Output& output) { output.stage(); });
   }
 
   std::optional<Output> outputs_[math::kMaxResults];

@@ -8,9 +8,7 @@ namespace tensor {
 namespace {
 
 void grow(const char* op, StorageImpl& storage, int64_t bytes) {
-  if (!storage.resizable) {
-    fail(op, "needs ", bytes, " bytes, but the ", storage.bytes, " bytes given to from_blob cannot grow");
-  }
+  check_room(op, storage, bytes);
   const Site site{op, storage.device};
   Memory larger = backend(site.device).allocate(site, bytes);
   if (storage.bytes > 0) {
@@ -27,6 +25,12 @@ const Tensor& resize_to(const char* op, const Tensor& self, IntArrayRef sizes, I
 }
 
 }  // namespace
+
+void check_room(const char* op, const StorageImpl& storage, int64_t bytes) {
+  if (bytes > storage.bytes && !storage.resizable) {
+    fail(op, "needs ", bytes, " bytes, but the ", storage.bytes, " bytes given to from_blob cannot grow");
+  }
+}
 
 void relayout(const char* op, TensorImpl& tensor, const StorageHandle& storage, int64_t offset, IntArrayRef sizes,
               IntArrayRef strides) {

@@ -4,6 +4,9 @@
 
 namespace tensor {
 
+/// Throws if `storage` has fewer bytes and cannot grow.
+void check_room(const char* op, const StorageImpl& storage, int64_t bytes);
+
 /// Points `tensor` at a layout of `storage`, which first grows if it is too small. A failure changes neither.
 void relayout(const char* op, TensorImpl& tensor, const StorageHandle& storage, int64_t offset, IntArrayRef sizes,
               IntArrayRef strides);

@@ -19,12 +19,19 @@ Tensor masked_fill_to(Destination destination, const Tensor& self, const Tensor&
   const ScalarType dtype = impl_of(kOp, self).dtype;
   check_mask(kOp, mask);
   const bool narrows = !canCast(promote(kOp, value), dtype);
+  if (value.is_number()) check_fits(kOp, value.number(), dtype);
   Tensor converted;
   if (value.is_tensor()) {
     if (value.tensor().dim() != 0) fail(kOp, "the value must be 0-dimensional, but has sizes ", value.tensor().sizes());
     converted = narrows ? value.tensor().to(dtype) : value.tensor();
   }
-  return run({kOp, math::kFunction<math::Where>, {mask, value.is_tensor() ? converted : value, self}, {}, dtype},
+  return run({kOp,
+              math::kFunction<math::Where>,
+              {mask, value.is_tensor() ? converted : value, self},
+              {},
+              dtype,
+              {},
+              /*contiguous=*/true},
              destination);
 }
 

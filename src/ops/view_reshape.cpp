@@ -55,7 +55,7 @@ Tensor expand_to(const char* op, const Tensor& self, IntArrayRef sizes) {
     draft.sizes[dim] = sizes[dim];
     draft.strides[dim] = 0;
   }
-  checked_numel(op, draft.sizes);
+  check_dense_bytes(op, draft.sizes, draft.base.dtype);
   return draft.finish();
 }
 

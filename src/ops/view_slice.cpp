@@ -15,6 +15,12 @@ int64_t stepped_stride(int64_t stride, int64_t step, int64_t size) {
   return stride * std::min(step, std::max<int64_t>(size, 1));
 }
 
+/// An empty or expanded tensor can have more pieces than any host has room for.
+size_t checked_piece_count(const char* op, int64_t count) {
+  if (count > INT32_MAX) fail<OutOfMemoryError>(op, "cannot make ", count, " tensors");
+  return static_cast<size_t>(count);
+}
+
 /// Consecutive pieces of one dimension.
 class Cutter {
  public:
@@ -29,7 +35,7 @@ class Cutter {
   std::vector<Tensor> pieces() { return std::move(pieces_); }
 
   std::vector<Tensor> cut_evenly(int64_t count, int64_t length) {
-    pieces_.reserve(count);
+    pieces_.reserve(checked_piece_count(draft_.op, count));
     for (int64_t piece = 0; piece < count; ++piece) cut(std::min(length, size() - piece * length));
     return pieces();
   }
@@ -127,7 +133,7 @@ Tensor unfold(const Tensor& self, int64_t dim, int64_t size, int64_t step) {
     draft.sizes[dim] = (length - size) / step + 1;
     draft.strides[dim] = stepped_stride(draft.strides[dim], step, length);
   }
-  checked_numel("unfold", draft.sizes);
+  check_dense_bytes("unfold", draft.sizes, draft.base.dtype);
   return draft.finish();
 }
 
@@ -168,7 +174,7 @@ std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim) {
 std::vector<Tensor> unbind(const Tensor& self, int64_t dim) {
   ViewDraft draft("unbind", self);
   dim = draft.existing(dim);
-  std::vector<Tensor> pieces(draft.sizes[dim]);
+  std::vector<Tensor> pieces(checked_piece_count("unbind", draft.sizes[dim]));
   const int64_t stride = draft.strides[dim];
   draft.erase(dim);
   for (Tensor& piece : pieces) {

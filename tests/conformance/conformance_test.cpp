@@ -269,8 +269,8 @@ TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.contiguous());
   CONFORMS(each_dtype, a.repeat({2, 1, 2, 1}));
   CONFORMS(each_dtype, a.flip({0, 2}));
-  CONFORMS(each_dtype, a.roll({1, -2}, {0, 2}).contiguous());
-  CONFORMS(each_dtype, a.roll(5).contiguous());
+  CONFORMS(each_dtype, a.roll({1, -2}, {0, 2}));
+  CONFORMS(each_dtype, a.roll(5));
   CONFORMS(each_dtype, full_like(a, 1));
   CONFORMS(each_dtype, a.new_ones({2, 3}));
   CONFORMS(each_dtype, a[0].mm(b[1].t()));
