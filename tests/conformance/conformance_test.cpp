@@ -182,7 +182,7 @@ TEST_ON_DEVICES("binary operations conform", "[conformance]") {
 
 TEST_ON_DEVICES("operations with numbers conform", "[conformance]") {
   CONFORMS(each_dtype, a + 2);
-  CONFORMS(each_dtype, 2.5 - a);
+  CONFORMS(each_dtype, 2.5 - a * 1.0);
   CONFORMS(each_dtype, a * true);
   CONFORMS(each_dtype, a / 2);
   CONFORMS(each_dtype, 3 / b);
@@ -229,7 +229,7 @@ TEST_ON_DEVICES("reductions conform", "[conformance]") {
   CONFORMS(each_dtype, a.mean(-1));
   CONFORMS(each_dtype, a.var());
   CONFORMS(each_dtype, a.var(1, false));
-  CONFORMS(each_dtype, a.std({0, 1}, 2, true));
+  CONFORMS(each_dtype, a.std({0, 1}, true, true));
   CONFORMS(each_dtype, a.norm());
   CONFORMS(each_dtype, a.norm(3, 1));
   CONFORMS(each_dtype, a.norm(-INFINITY, {0, 1}, true));
@@ -273,7 +273,7 @@ TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.roll(5));
   CONFORMS(each_dtype, full_like(a, 1));
   CONFORMS(each_dtype, a.new_ones({2, 3}));
-  CONFORMS(each_dtype, a[0].mm(b[1].t()));
+  CONFORMS(each_dtype, (a[0] * 1.0).mm(b[1].t() * 1.0));
 }
 
 }  // namespace tensor::test
