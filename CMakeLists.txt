@@ -34,6 +34,7 @@ include(cmake/Install.cmake)
 
 if(TENSOR_EXAMPLES)
   add_subdirectory(examples/classify)
+  tensor_compile_options(classify)
 endif()
 if(TENSOR_BENCHMARKS)
   add_subdirectory(benchmarks)

@@ -79,15 +79,14 @@ TENSOR_INLINE T extreme(T a, T b) {
     return a;
   }
 #endif
-  const T first = (kGreatest ? a > b : a < b) ? a : b;
   if constexpr (std::is_integral_v<T>) {
-    return first;
+    return (kGreatest ? a > b : a < b) ? a : b;
+  } else if constexpr (kGreatest) {
+    return -extreme<End::kLeast>(-a, -b);
   } else {
-    // The two choices differ only between zeros of opposite signs, and where there is a NaN.
+    // The two choices differ only between opposite zeros and beside a NaN, where or-ing them keeps the sign or the NaN.
     using Bits = UnsignedOfSize<sizeof(T)>;
-    const auto x = bit_cast<Bits>(first);
-    const auto y = bit_cast<Bits>((kGreatest ? b > a : b < a) ? b : a);
-    return is_nan(a) || is_nan(b) ? std::numeric_limits<T>::quiet_NaN() : bit_cast<T>(kGreatest ? x & y : x | y);
+    return bit_cast<T>(bit_cast<Bits>(a < b ? a : b) | bit_cast<Bits>(b < a ? b : a));
   }
 }
 

@@ -53,7 +53,7 @@ struct FirstExtreme {
   template <class T>
   TENSOR_INLINE static bool beats(T challenger, T holder) {
     const bool loses_or_ties = Which == End::kGreatest ? challenger <= holder : challenger >= holder;
-    return !loses_or_ties && !is_nan(holder);
+    return !(loses_or_ties | is_nan(holder));
   }
 
   template <class T>

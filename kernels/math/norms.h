@@ -39,36 +39,35 @@ struct TwoNorm {
   };
 };
 
-/// Huge and tiny doubles are scaled by a power of two and summed apart from the rest (Blue's method).
+/// Doubles are scaled before they are squared, by one of three powers of two: the one that suits the largest so far.
 template <>
 struct TwoNorm::State<double> {
   // Squares of the middle range, and of the outer ranges once scaled, are normal and leave room for 2^63 terms.
   static constexpr double kMiddleEnd = 0x1p480;
-  static constexpr double kScale = 0x1p600;
-  WideSum<double> tiny;
-  WideSum<double> middle;
-  WideSum<double> huge;
+  static constexpr double kStep = 0x1p600;
+  double scale = kStep;
+  WideSum<double> squares;
 
+  TENSOR_INLINE void lower_scale_to(double wanted) {
+    if (wanted >= scale) return;
+    // Two steps down, the old squares are far below the new ones' last bit.
+    squares.scale(wanted * scale == 1 ? 0 : 1 / kStep);
+    squares.scale(1 / kStep);
+    scale = wanted;
+  }
   TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
   TENSOR_INLINE void push(double value, uint32_t /*position*/) {
-    const auto square = [](double x) { return x * x; };
-    if (fabs(value) > kMiddleEnd) {
-      huge.add(square(value / kScale));
-    } else if (fabs(value) < 1 / kMiddleEnd && value != 0) {
-      tiny.add(square(value * kScale));
-    } else {
-      middle.add(square(value));
-    }
+    lower_scale_to(fabs(value) > kMiddleEnd ? 1 / kStep : fabs(value) < 1 / kMiddleEnd ? kStep : 1);
+    const double scaled = value * scale;
+    squares.add(scaled * scaled);
   }
-  TENSOR_INLINE void merge(const State& other) {
-    tiny.merge(other.tiny);
-    middle.merge(other.middle);
-    huge.merge(other.huge);
+  TENSOR_INLINE void merge(State other) {
+    lower_scale_to(other.scale);
+    other.lower_scale_to(scale);
+    squares.merge(other.squares);
   }
   TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
-    const double ordinary = sqrt(middle.total());
-    const double norm = hypot(hypot(sqrt(tiny.total()) / kScale, ordinary), sqrt(huge.total()) * kScale);
-    results.set(0, is_nan(ordinary) ? ordinary : norm);
+    results.set(0, sqrt(squares.total()) / scale);
   }
 };
 

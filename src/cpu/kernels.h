@@ -28,6 +28,8 @@ struct Rows {
 };
 
 inline constexpr int64_t kMaxStateBytes = 48;
+/// States that share one result's elements: enough independent vectors to hide the latency of an addition.
+inline constexpr int64_t kLanesAlong = 64;
 
 /// One reducer for one compute type, over arrays of `lanes` states.
 struct ReduceKernel {

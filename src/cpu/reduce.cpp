@@ -11,8 +11,6 @@
 namespace tensor::cpu {
 namespace {
 
-/// States that share one result's elements: enough independent vectors to hide the latency of an addition.
-constexpr int64_t kLanesAlong = 64;
 /// Results computed side by side: a page of floats from each row.
 constexpr int64_t kLanesAcross = 1024;
 /// The same when a block has to be transposed first, and so wants more rows.

@@ -62,7 +62,10 @@ Tensor power(Destination destination, Operands operands) {
       return run({"pow", *function, operands[0], {}, dtype}, destination);
     }
   }
-  return map<math::Pow>(destination, operands);
+  // ATen makes the powers of a number contiguous.
+  return run(
+      {.op = "pow", .function = math::kFunction<math::Pow>, .inputs = operands, .contiguous = operands[0].is_number()},
+      destination);
 }
 
 /// A count that is a number must not wrap into the width on its way to a narrow dtype.

@@ -224,20 +224,20 @@ TEST_ON_DEVICES("promotion conforms", "[conformance]") {
 
 TEST_ON_DEVICES("reductions conform", "[conformance]") {
   CONFORMS(each_dtype, a.sum());
-  CONFORMS(each_dtype, a.sum({0, 2}, true));
+  CONFORMS(each_dtype, a.sum({2, 0}, true));
   CONFORMS(each_dtype, b.prod(1));
   CONFORMS(each_dtype, a.mean(-1));
   CONFORMS(each_dtype, a.var());
   CONFORMS(each_dtype, a.var(1, false));
-  CONFORMS(each_dtype, a.std({0, 1}, true, true));
+  CONFORMS(each_dtype, a.std({1, 0}, true, true));
   CONFORMS(each_dtype, a.norm());
   CONFORMS(each_dtype, a.norm(3, 1));
-  CONFORMS(each_dtype, a.norm(-INFINITY, {0, 1}, true));
+  CONFORMS(each_dtype, a.norm(-INFINITY, {1, 0}, true));
   CONFORMS(each_dtype, linalg_vector_norm(a, 1, 2));
   CONFORMS(each_dtype, a.dist(b));
   CONFORMS(each_dtype, a.renorm(2, 1, 4));
   CONFORMS(each_dtype, a.amax(1));
-  CONFORMS(each_dtype, a.amin({0, 2}));
+  CONFORMS(each_dtype, a.amin({2, 0}));
   CONFORMS(each_dtype, std::get<0>(aminmax(a, 1)));
   CONFORMS(each_dtype, a.max());
   CONFORMS(each_dtype, std::get<0>(a.min(2, true)));

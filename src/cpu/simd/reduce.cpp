@@ -16,14 +16,17 @@ struct Loops {
     for (int64_t lane = 0; lane < lanes; ++lane) static_cast<State*>(states)[lane] = initial;
   }
 
-  template <int Count>
-  static void push_rows(State* __restrict states, uint32_t lanes, const Rows& rows, int64_t row) {
+  /// `Lanes` is the number of lanes, or 0 if only `lanes` knows it.
+  template <int Count, size_t Lanes>
+  TENSOR_INLINE static void push_rows(State* __restrict states, size_t lanes, const Rows& rows, int64_t row) {
     const char* __restrict data = rows.data + row * rows.row_bytes;
-    const int64_t row_bytes = rows.row_bytes;
+    const int64_t row_bytes = Lanes == 0 ? rows.row_bytes : Lanes * sizeof(T);
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
     const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
     auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
-    for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (size_t lane = 0; lane < (Lanes == 0 ? lanes : Lanes); ++lane, position += per_lane) {
 #pragma GCC unroll 8
       for (int i = 0; i < Count; ++i) {
         states[lane].push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
@@ -31,14 +34,15 @@ struct Loops {
     }
   }
 
-  static void push(void* states, int64_t lanes, const Rows& rows) {
-    // Several rows at once share the loading and storing of the states.
-    constexpr int kRowsAtOnce = 4;
+  /// Several rows at once share the loading and storing of the states.
+  static void push(void* erased, int64_t lanes, const Rows& rows) {
+    auto* states = static_cast<State*>(erased);
     int64_t row = 0;
-    for (; row + kRowsAtOnce <= rows.count; row += kRowsAtOnce) {
-      push_rows<kRowsAtOnce>(static_cast<State*>(states), static_cast<uint32_t>(lanes), rows, row);
+    if (lanes == kLanesAlong && rows.row_bytes == kLanesAlong * sizeof(T)) {
+      for (; row + 8 <= rows.count; row += 8) push_rows<8, kLanesAlong>(states, lanes, rows, row);
     }
-    for (; row < rows.count; ++row) push_rows<1>(static_cast<State*>(states), static_cast<uint32_t>(lanes), rows, row);
+    for (; row + 4 <= rows.count; row += 4) push_rows<4, 0>(states, lanes, rows, row);
+    for (; row < rows.count; ++row) push_rows<1, 0>(states, lanes, rows, row);
   }
 
   static void merge(void* __restrict states, const void* __restrict others, int64_t lanes) {
