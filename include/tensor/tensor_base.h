@@ -115,6 +115,7 @@ namespace detail {
 /// `Self` is always Tensor: as a parameter it lets them be written before Tensor is complete.
 template <class Self, class Family>
 class Methods {
+  friend Self;
   friend Family;
   Methods() = default;
 
