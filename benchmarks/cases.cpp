@@ -67,6 +67,17 @@ void add_small() {
   BENCH_CASE("small/transpose", 0.05, (randn(kF32, {32, 32})), a.transpose(0, 1));
 }
 
+/// Between the host and the device, so the floor says nothing.
+void add_transfer() {
+  BENCH_CASE("transfer/pageable_to_device", 0, (randn(kF32, {1 << 24}).cpu()), a.to(device()));
+  BENCH_CASE("transfer/pageable_to_host", 0, (randn(kF32, {1 << 24}), randn(kF32, {1 << 24}).cpu()), b.copy_(a));
+  BENCH_CASE("transfer/pageable_4kb_to_device", 0, (randn(kF32, {1024}).cpu()), a.to(device()));
+  BENCH_CASE("transfer/pageable_4kb_to_host", 0, (randn(kF32, {1024})), a.cpu());
+  BENCH_CASE("transfer/pinned_to_device", 0, (randn(kF32, {1 << 24}).cpu().pin_memory()), a.to(device(), kF32, true));
+  BENCH_CASE("transfer/pinned_holed_to_device", 0, (randn(kF32, {4096, 4100}).cpu().pin_memory().narrow(1, 0, 4096)),
+             a.to(device(), kF32, true));
+}
+
 /// Other sizes, dtypes and layouts, with no target: they show whether a kernel is tuned to the cases above only.
 void add_nearby() {
   BENCH_CASE("nearby/add_holed_i8", 0, (holed(kI8, 16383, 16381), holed(kI8, 16383, 16381)), a + b);
@@ -121,6 +132,7 @@ int main(int argc, char** argv) {
     bench::add_reduce();
     bench::add_matmul();
     bench::add_small();
+    if (bench::device().is_cuda()) bench::add_transfer();
     bench::add_nearby();
     benchmark::RunSpecifiedBenchmarks();
     bench::running() = {};

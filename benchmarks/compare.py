@@ -88,9 +88,8 @@ def table(cases: list[Case]) -> str:
             for case in members
         ]
         lines.append(summary(family, members))
-    lines.append(
-        summary("all but small and nearby", [case for case in cases if case.family not in ("small", "nearby")])
-    )
+    large = [case for case in cases if case.family not in ("small", "transfer", "nearby")]
+    lines.append(summary("all but small, transfer and nearby", large))
     return "\n".join(lines)
 
 

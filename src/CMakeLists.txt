@@ -1,7 +1,7 @@
 # Planners are plain arithmetic, kept apart so that tests can check them on a machine without a GPU.
 add_library(tensor_planners OBJECT
   core/fail.cpp core/loop.cpp core/shape.cpp
-  cuda/map_plan.cpp cuda/reduce_plan.cpp)
+  cuda/block_pool.cpp cuda/map_plan.cpp cuda/reduce_plan.cpp)
 tensor_library_options(tensor_planners)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
@@ -38,7 +38,7 @@ endif()
 
 if(TENSOR_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/instances/*.cu)
-  list(FILTER sources EXCLUDE REGEX "/(absent|[a-z_]+_plan)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(absent|block_pool|[a-z_]+_plan)\\.cpp$")
   target_sources(tensor PRIVATE ${sources})
   # The static runtime finds the driver when it is first called, so the library loads on a machine without one.
   target_link_libraries(tensor PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

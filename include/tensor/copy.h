@@ -6,7 +6,8 @@
 #include "tensor/factory.h"
 #include "tensor/operand.h"
 
-// A copy between the host and a GPU has finished when the call returns, whatever `non_blocking` says.
+// A copy between the host and a GPU has finished when the call returns, unless `non_blocking` is set: then it is only
+// queued on the current stream. That needs a pinned destination on the host, which `to` allocates.
 namespace tensor {
 
 /// Writes `source` into `self`, broadcasting it and converting dtype and device as needed.
@@ -18,6 +19,8 @@ TENSOR_API Tensor contiguous(const Tensor& self, MemoryFormat format = MemoryFor
 /// `self` if it has all that `options` sets and `copy` is false, otherwise a converted copy.
 TENSOR_API Tensor to(const Tensor& self, const TensorOptions& options, bool non_blocking = false, bool copy = false,
                      std::optional<MemoryFormat> format = {});
+/// `self` if it is pinned, otherwise a copy of a CPU tensor in pinned memory.
+TENSOR_API Tensor pin_memory(const Tensor& self);
 /// Sets every element to a number, which must fit the dtype, or to a 0-dimensional tensor's value.
 TENSOR_API Tensor& fill_(Tensor& self, const Operand& value);
 /// Sets every element to zero.
@@ -55,6 +58,7 @@ class CopyMethods : public Methods<Self, CopyMethods<Self>> {
   }
   Self cpu() const { return to(kCPU); }
   Self cuda() const { return self().is_cuda() ? self() : to(kCUDA); }
+  Self pin_memory() const { return tensor::pin_memory(self()); }
   Self toType(ScalarType dtype) const { return to(dtype); }
   Self type_as(const Self& other) const { return to(other); }
   Self& fill_(const Operand& value) const { return tensor::fill_(target(), value); }

@@ -29,30 +29,38 @@ class TensorOptions {
   constexpr TensorOptions(DeviceType type, DeviceIndex index) : device_(Device(type, index)) {}
 
   [[nodiscard]] constexpr TensorOptions dtype(std::optional<ScalarType> dtype) const {
-    return {dtype, device_, format_};
+    return {dtype, device_, format_, pinned_};
   }
   template <Element T>
   [[nodiscard]] constexpr TensorOptions dtype() const {
     return dtype(CppTypeToScalarType<T>::value);
   }
-  [[nodiscard]] constexpr TensorOptions device(std::optional<Device> device) const { return {dtype_, device, format_}; }
+  [[nodiscard]] constexpr TensorOptions device(std::optional<Device> device) const {
+    return {dtype_, device, format_, pinned_};
+  }
   [[nodiscard]] constexpr TensorOptions device(DeviceType type, DeviceIndex index) const {
     return device(Device(type, index));
   }
   [[nodiscard]] constexpr TensorOptions memory_format(std::optional<MemoryFormat> format) const {
-    return {dtype_, device_, format};
+    return {dtype_, device_, format, pinned_};
+  }
+  /// Page-locked host memory. It needs a GPU.
+  [[nodiscard]] constexpr TensorOptions pinned_memory(std::optional<bool> pinned) const {
+    return {dtype_, device_, format_, pinned};
   }
 
   /// These options, with whatever `other` sets taking their place.
   [[nodiscard]] constexpr TensorOptions merge_in(const TensorOptions& other) const {
     return {other.dtype_ ? other.dtype_ : dtype_, other.device_ ? other.device_ : device_,
-            other.format_ ? other.format_ : format_};
+            other.format_ ? other.format_ : format_, other.pinned_ ? other.pinned_ : pinned_};
   }
 
   /// The dtype, or the default one.
   ScalarType dtype() const { return dtype_ ? *dtype_ : get_default_dtype(); }
   /// The device, or the default one.
   Device device() const { return device_ ? *device_ : get_default_device(); }
+
+  constexpr bool pinned_memory() const { return pinned_.value_or(false); }
 
   constexpr bool has_dtype() const { return dtype_.has_value(); }
   constexpr bool has_device() const { return device_.has_value(); }
@@ -62,11 +70,12 @@ class TensorOptions {
 
  private:
   constexpr TensorOptions(std::optional<ScalarType> dtype, std::optional<Device> device,
-                          std::optional<MemoryFormat> format)
-      : dtype_(dtype), format_(format), device_(device) {}
+                          std::optional<MemoryFormat> format, std::optional<bool> pinned)
+      : dtype_(dtype), format_(format), pinned_(pinned), device_(device) {}
 
   std::optional<ScalarType> dtype_;
   std::optional<MemoryFormat> format_;
+  std::optional<bool> pinned_;
   std::optional<Device> device_;
 };
 

@@ -11,6 +11,7 @@
 #include "tensor/factory.h"
 #include "tensor/files.h"
 #include "tensor/matmul.h"
+#include "tensor/memory.h"
 #include "tensor/norm.h"
 #include "tensor/print.h"
 #include "tensor/reduce.h"
@@ -44,6 +45,9 @@ class Tensor : public TensorBase,
   /// Assigning to a temporary writes its elements: `a[0] = b`, `a[1] = 5`.
   Tensor& operator=(const Tensor& source) && { return copy_(source); }
   Tensor& operator=(const Scalar& value) && { return fill_(value); }
+
+  /// See cuda::record_stream.
+  void record_stream(const cuda::Stream& stream) const { cuda::record_stream(*this, stream); }
 
   Tensor operator-() const { return neg(); }
   Tensor operator~() const { return bitwise_not(); }

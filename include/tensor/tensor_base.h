@@ -51,6 +51,8 @@ class TENSOR_API TensorBase {
   Device device() const;
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
+  /// Whether it is in pinned host memory that this library allocated, which a GPU can copy without the host waiting.
+  bool is_pinned() const;
   /// The GPU's index, or -1 on the CPU.
   DeviceIndex get_device() const { return device().index(); }
   /// This tensor's dtype and device.

@@ -16,7 +16,12 @@ namespace tensor {
 struct Site {
   const char* op;
   Device device;
+  /// One bit for each other GPU whose memory the work uses.
+  uint64_t peers = 0;
 };
+
+/// As many as `Site::peers` has bits.
+inline constexpr int kMaxGpus = 64;
 
 /// An elementwise function over a loop whose operand 0 is the output. Inputs convert to `dtype`, and the function's
 /// result to the output's dtype.
@@ -69,8 +74,8 @@ class Backend {
   virtual Memory allocate(const Site& site, int64_t bytes) = 0;
   /// Throws unless the device can reach this address.
   virtual void check_address(const Site& site, const void* address) = 0;
-  /// Copies bytes. The source or the destination is on this device, and the other on `other`.
-  virtual void transfer(const Site& site, Device other, void* destination, const void* source, int64_t bytes) = 0;
+  /// Copies bytes that this device can reach. A GPU only queues that, unless the host's side is not pinned.
+  virtual void copy_bytes(const Site& site, void* destination, const void* source, int64_t bytes) = 0;
 
   virtual void map(const Site& site, const MapCall& call) = 0;
   virtual void reduce(const Site& site, const ReduceCall& call) = 0;
@@ -86,9 +91,30 @@ class Backend {
   ~Backend() = default;
 };
 
+/// What a device with memory and streams of its own adds. Work goes to the current stream of the site's GPU.
+class GpuBackend : public Backend {
+ public:
+  /// Queues a copy to another GPU, ordered against the work of both.
+  virtual void send(const Site& site, Device target, void* destination, const void* source, int64_t bytes) = 0;
+  /// Adds `peer` to the site, if peer access to it is on.
+  virtual bool admit_peer(Site& site, Device peer) = 0;
+  /// Host memory that every GPU can reach.
+  virtual Memory allocate_pinned(const Site& site, int64_t bytes) = 0;
+  /// Keeps pinned memory from reuse until the work queued so far is done.
+  virtual void hold(const Site& site, const Memory& pinned) = 0;
+  /// Waits for the work queued so far, and throws any fault in it.
+  virtual void wait(const Site& site) = 0;
+
+ protected:
+  ~GpuBackend() = default;
+};
+
+/// Throws inside a NoWaitGuard.
+void check_may_wait(const char* op);
+
 Backend& cpu_backend();
 /// Throws in a build without CUDA.
-Backend& cuda_backend();
+GpuBackend& cuda_backend();
 
 inline Backend& backend(Device device) { return device.is_cpu() ? cpu_backend() : cuda_backend(); }
 

@@ -8,10 +8,12 @@ namespace tensor {
 class Memory {
  public:
   using Release = void (*)(void* owner) noexcept;
+  using Use = void (*)(void* owner);
 
   Memory() = default;
   /// A null `release` makes this a borrowed address.
-  Memory(void* data, void* owner, Release release) : data_(data), owner_(owner), release_(release) {}
+  Memory(void* data, void* owner, Release release, Use use = nullptr)
+      : data_(data), owner_(owner), release_(release), use_(use) {}
   Memory(Memory&& other) noexcept { swap(other); }
   Memory& operator=(Memory&& other) noexcept {
     Memory(std::move(other)).swap(*this);
@@ -23,18 +25,28 @@ class Memory {
     if (release_ != nullptr) release_(owner_);
   }
 
-  char* data() const { return static_cast<char*>(data_); }
+  /// The address, for work that is about to be queued. This is how a GPU's allocator learns which streams use it.
+  char* data() const {
+    if (use_ != nullptr) use_(owner_);
+    return address();
+  }
+  /// The address, for any other purpose.
+  char* address() const { return static_cast<char*>(data_); }
+  /// The owner, if it is one that `release` frees.
+  void* owner_if(Release release) const { return release_ == release ? owner_ : nullptr; }
 
  private:
   void swap(Memory& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(owner_, other.owner_);
     std::swap(release_, other.release_);
+    std::swap(use_, other.use_);
   }
 
   void* data_ = nullptr;
   void* owner_ = nullptr;
   Release release_ = nullptr;
+  Use use_ = nullptr;
 };
 
 }  // namespace tensor

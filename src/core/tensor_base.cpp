@@ -21,7 +21,8 @@ int64_t TensorBase::dim() const { return impl_of("dim", *this).rank(); }
 int64_t TensorBase::numel() const { return impl_of("numel", *this).numel(); }
 ScalarType TensorBase::scalar_type() const { return impl_of("dtype", *this).dtype; }
 Device TensorBase::device() const { return impl_of("device", *this).device(); }
-void* TensorBase::data_ptr() const { return impl_of("data_ptr", *this).data(); }
+void* TensorBase::data_ptr() const { return impl_of("data_ptr", *this).address(); }
+bool TensorBase::is_pinned() const { return impl_of("is_pinned", *this).storage->pinned; }
 
 Storage TensorBase::storage() const {
   const TensorImpl& self = impl_of("storage", *this);
@@ -70,7 +71,7 @@ void TensorBase::check_accessible(size_t rank) const {
 
 size_t Storage::nbytes() const { return static_cast<size_t>(impl_of("nbytes", *this)->bytes); }
 Device Storage::device() const { return impl_of("device", *this)->device; }
-void* Storage::mutable_data() const { return impl_of("data", *this)->memory.data(); }
+void* Storage::mutable_data() const { return impl_of("data", *this)->memory.address(); }
 bool Storage::resizable() const { return impl_of("resizable", *this)->resizable; }
 size_t Storage::use_count() const { return *this ? impl_->references.load(std::memory_order_relaxed) : 0; }
 

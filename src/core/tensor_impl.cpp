@@ -52,15 +52,18 @@ const StorageHandle& impl_of(const char* op, const Storage& storage) {
   return detail::Access::impl(storage);
 }
 
-StorageHandle allocate_storage(const char* op, int64_t bytes, Device device) {
-  Memory memory = bytes == 0 ? Memory() : backend(device).allocate({op, device}, bytes);
-  return StorageHandle(new StorageImpl(std::move(memory), bytes, device, /*owned=*/true));
+Memory allocate_memory(const char* op, int64_t bytes, Device device, bool pinned) {
+  if (!pinned) return bytes == 0 ? Memory() : backend(device).allocate({op, device}, bytes);
+  if (!device.is_cpu()) fail(op, "only cpu memory can be pinned, not that of ", device);
+  return cuda_backend().allocate_pinned({op, resolve(op, kCUDA)}, bytes);
 }
 
-Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device) {
+Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device, bool pinned) {
   if (dtype < kBool || dtype > kDouble) fail(op, "there is no dtype number ", static_cast<int>(dtype));
-  return make_tensor(allocate_storage(op, checked_extent(op, sizes, strides, 0, dtype), device), dtype, 0, sizes,
-                     strides);
+  const int64_t bytes = checked_extent(op, sizes, strides, 0, dtype);
+  StorageHandle storage(new StorageImpl(allocate_memory(op, bytes, device, pinned), bytes, device, /*owned=*/true));
+  storage->pinned = pinned;
+  return make_tensor(std::move(storage), dtype, 0, sizes, strides);
 }
 
 Tensor allocate(const char* op, IntArrayRef sizes, ScalarType dtype, Device device) {

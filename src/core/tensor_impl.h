@@ -23,6 +23,7 @@ struct StorageImpl : Recycled<StorageImpl> {
   int64_t bytes;
   Device device;
   bool resizable;
+  bool pinned = false;
 };
 
 /// Sizes and strides, inline at ordinary ranks.
@@ -62,8 +63,10 @@ struct TensorImpl : Recycled<TensorImpl> {
   int64_t rank() const { return static_cast<int64_t>(layout.rank()); }
   int64_t numel() const { return layout.numel(); }
   Device device() const { return storage->device; }
-  char* data() const {
-    char* base = storage->memory.data();
+  /// As Memory::data and Memory::address.
+  char* data() const { return first_element(storage->memory.data()); }
+  char* address() const { return first_element(storage->memory.address()); }
+  char* first_element(char* base) const {
     return base == nullptr ? nullptr : base + offset * static_cast<int64_t>(elementSize(dtype));
   }
   View view() const { return {data(), dtype, sizes(), strides()}; }
@@ -118,11 +121,12 @@ inline Tensor make_view(const TensorImpl& base, IntArrayRef sizes, IntArrayRef s
   return make_tensor(base.storage, base.dtype, offset, sizes, strides);
 }
 
-/// A new Storage on a resolved device.
-StorageHandle allocate_storage(const char* op, int64_t bytes, Device device);
+/// Memory on a resolved device, which for `pinned` must be the CPU.
+Memory allocate_memory(const char* op, int64_t bytes, Device device, bool pinned);
 
 /// An uninitialised tensor on a resolved device, after checking the layout.
-Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device);
+Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device,
+                bool pinned = false);
 /// The same, contiguous.
 Tensor allocate(const char* op, IntArrayRef sizes, ScalarType dtype, Device device);
 

@@ -33,8 +33,7 @@ Memory CpuBackend::allocate(const Site& site, int64_t bytes) {
   return {data, block, free_block};
 }
 
-void CpuBackend::transfer(const Site& /*site*/, Device /*other*/, void* destination, const void* source,
-                          int64_t bytes) {
+void CpuBackend::copy_bytes(const Site& /*site*/, void* destination, const void* source, int64_t bytes) {
   std::memcpy(destination, source, bytes);
 }
 

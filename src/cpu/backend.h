@@ -9,7 +9,7 @@ class CpuBackend final : public Backend {
   Device resolve(const char* /*op*/, Device device) override { return device; }
   Memory allocate(const Site& site, int64_t bytes) override;
   void check_address(const Site& /*site*/, const void* /*address*/) override {}
-  void transfer(const Site& site, Device other, void* destination, const void* source, int64_t bytes) override;
+  void copy_bytes(const Site& site, void* destination, const void* source, int64_t bytes) override;
 
   void map(const Site& site, const MapCall& call) override;
   void reduce(const Site& site, const ReduceCall& call) override;

@@ -1,14 +1,51 @@
-// Stands in for src/cuda in a build without CUDA.
+// Stands in for src/cuda in a build without CUDA. No Stream can be made, so its methods are never reached.
 
 #include "src/core/backend.h"
-#include "tensor/cuda.h"
+#include "tensor/memory.h"
 
 namespace tensor {
+namespace {
 
-Backend& cuda_backend() { fail("cuda", "this library was built without CUDA"); }
+[[noreturn]] void absent() { fail("cuda", "this library was built without CUDA"); }
 
-DeviceIndex cuda::device_count() { return 0; }
+}  // namespace
 
-void cuda::synchronize(DeviceIndex /*index*/) { cuda_backend(); }
+GpuBackend& cuda_backend() { absent(); }
 
+namespace cuda {
+
+DeviceIndex device_count() { return 0; }
+void empty_cache() {}
+void set_nvtx_ranges(bool /*enabled*/) {}
+
+void set_device(DeviceIndex /*index*/) { absent(); }
+void synchronize(DeviceIndex /*index*/) { absent(); }
+bool can_access_peer(DeviceIndex /*device*/, DeviceIndex /*peer*/) { absent(); }
+void set_peer_access(DeviceIndex /*device*/, DeviceIndex /*peer*/, bool /*enabled*/) { absent(); }
+
+Stream::Stream(Device /*device*/) { absent(); }
+Stream Stream::wrap(CUstream_st* /*handle*/, Device /*device*/) { absent(); }
+Device Stream::device() const { absent(); }
+CUstream_st* Stream::handle() const { absent(); }
+bool Stream::query() const { absent(); }
+void Stream::synchronize() const { absent(); }
+void Stream::wait(const Event& /*event*/) const { absent(); }
+void Stream::wait(ArrayRef<Stream> /*others*/) const { absent(); }
+Stream default_stream(DeviceIndex /*index*/) { absent(); }
+Stream current_stream(DeviceIndex /*index*/) { absent(); }
+void set_current_stream(const Stream& /*stream*/) { absent(); }
+
+Event::Event(Timing /*timing*/) {}
+void Event::record(const Stream& /*stream*/) { absent(); }
+bool Event::query() const { return true; }
+void Event::synchronize() const {}
+float Event::elapsed_time(const Event& /*end*/) const { absent(); }
+
+MemoryStats memory_stats(Device /*device*/) { absent(); }
+void reset_peak_memory_stats(Device /*device*/) { absent(); }
+void set_memory_limit(std::optional<int64_t> /*bytes*/, Device /*device*/) { absent(); }
+void set_allocator(const std::optional<Allocator>& /*allocator*/, Device /*device*/) { absent(); }
+void record_stream(const Tensor& /*tensor*/, const Stream& /*stream*/) { absent(); }
+
+}  // namespace cuda
 }  // namespace tensor

@@ -1,132 +1,234 @@
 #include "src/cuda/allocator.h"
 
-#include <memory>
+#include <optional>
 
-#include "src/cuda/runtime.h"
+#include "src/core/recycler.h"
+#include "src/cuda/gpu.h"
 
 namespace tensor::cuda {
 namespace {
 
 /// Enough for every vector access and for cuBLAS.
 constexpr int64_t kAlignment = 512;
+constexpr int64_t kLargestSmallBlock = int64_t{1} << 20;
 /// The GPU's page size.
-constexpr int64_t kSegmentGrain = int64_t{2} << 20;
-constexpr int64_t kLargestSmallBlock = kSegmentGrain / 2;
-/// A block is cut from an idle segment of at most this many times its size, or the grain's.
-constexpr int64_t kMostPinned = 4;
-constexpr int64_t kPinnedGrain = int64_t{64} << 20;
+constexpr int64_t kSmallGrain = int64_t{2} << 20;
+/// Each grain costs calls to the driver, and part of the last one is wasted.
+constexpr int64_t kLargeGrain = int64_t{8} << 20;
 
 }  // namespace
 
-struct CachingAllocator::Block {
-  CachingAllocator* allocator;
-  Pool* pool;
-  char* data;
-  int64_t bytes;
-  Block* previous = nullptr;
-  Block* next = nullptr;
-  /// A block in use holds its node of the pool, so that freeing it allocates nothing.
-  Pool::node_type node = {};
+/// One allocation's stay in a block.
+struct CachingAllocator::Tenant : Recycled<Tenant> {
+  struct Use {
+    StreamState* stream;
+    /// Absent while the use lasts until the memory is freed.
+    std::optional<Marker> end;
+  };
 
-  bool is_free() const { return node.empty(); }
-  bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
+  Tenant(CachingAllocator& owner, StreamState* stream) : allocator(owner), home(stream) {}
 
-  void absorb_next() {
-    const std::unique_ptr<Block> absorbed(next);
-    bytes += absorbed->bytes;
-    next = absorbed->next;
-    if (next != nullptr) next->previous = this;
+  void note_use(const char* op, StreamState& stream) {
+    if (&stream == home) return;
+    const std::scoped_lock lock(mutex);
+    if (std::ranges::any_of(uses, [&](const Use& use) { return use.stream == &stream && !use.end; })) return;
+    // The block's last tenant may still be at work at home. A caller who has given this one no work there has no
+    // reason to order the streams.
+    if (home != nullptr && !used_at_home.load(std::memory_order_relaxed)) stream.wait_for(op, *home);
+    uses.push_back({&stream, std::nullopt});
   }
+
+  bool is_needed(const char* op) const {
+    return std::ranges::any_of(uses, [&](const Use& use) { return use.end && !use.end->reached(op); });
+  }
+
+  CachingAllocator& allocator;
+  StreamState* home;
+  BlockPool* pool = nullptr;
+  BlockPool::Block* block = nullptr;
+  std::atomic<bool> used_at_home = false;
+  std::mutex mutex;
+  std::vector<Use> uses;
 };
 
-bool CachingAllocator::BySize::operator()(const Block* a, const Block* b) const {
-  return std::pair(a->bytes, a->data) < std::pair(b->bytes, b->data);
+CachingAllocator& CachingAllocator::pinned() {
+  static auto* const allocator = new CachingAllocator(kCPU);
+  return *allocator;
 }
 
-bool CachingAllocator::BySize::operator()(const Block* a, int64_t bytes) const { return a->bytes < bytes; }
+void CachingAllocator::on_use(void* owner) {
+  constexpr const char* kOp = "Storage";
+  auto& tenant = *static_cast<Tenant*>(owner);
+  StreamState& stream = current_state({kOp, tenant.allocator.device_});
+  if (&stream == tenant.home) {
+    tenant.used_at_home.store(true, std::memory_order_relaxed);
+  } else {
+    tenant.note_use(kOp, stream);
+  }
+}
 
-Memory CachingAllocator::allocate(const Site& site, int64_t bytes) {
-  // No GPU is near this size, and below it rounding cannot overflow.
-  constexpr int64_t kAbsurd = int64_t{1} << 60;
-  if (bytes > kAbsurd) fail<OutOfMemoryError>(site.op, "cannot allocate ", bytes, " bytes on ", site.device);
-  bytes = round_up(bytes, kAlignment);
-  Pool& pool = bytes <= kLargestSmallBlock ? small_ : large_;
+void CachingAllocator::note_use(const char* op, const Memory& memory, StreamState& stream) {
+  if (auto* tenant = static_cast<Tenant*>(memory.owner_if(on_release))) tenant->note_use(op, stream);
+}
 
+void CachingAllocator::hold(const char* op, const Memory& memory, StreamState& stream) {
+  auto* tenant = static_cast<Tenant*>(memory.owner_if(on_release));
+  if (tenant == nullptr) return;
+  const std::scoped_lock lock(tenant->mutex);
+  Marker end = stream.mark(op);
+  std::erase_if(tenant->uses, [&](const Tenant::Use& use) { return use.stream == &stream && use.end; });
+  tenant->uses.push_back({&stream, std::move(end)});
+}
+
+void CachingAllocator::on_release(void* owner) noexcept {
+  auto* tenant = static_cast<Tenant*>(owner);
+  try {
+    for (Tenant::Use& use : tenant->uses) {
+      if (!use.end) use.end = use.stream->mark("free");
+    }
+    CachingAllocator& allocator = tenant->allocator;
+    const std::scoped_lock lock(allocator.mutex_);
+    if (tenant->uses.empty()) return allocator.evict(tenant);
+    allocator.leaving_.push_back(tenant);
+  } catch (const std::exception&) {
+    // The GPU is lost or the process is ending. Never reusing the block is the safe answer.
+    return;
+  }
+}
+
+void CachingAllocator::evict(Tenant* tenant) noexcept {
+  stats_.in_use_bytes -= tenant->block->bytes;
+  tenant->pool->give_back(tenant->block);
+  delete tenant;
+}
+
+void CachingAllocator::collect(const char* op) {
+  for (size_t i = 0; i < leaving_.size();) {
+    if (leaving_[i]->is_needed(op)) {
+      ++i;
+      continue;
+    }
+    evict(std::exchange(leaving_[i], leaving_.back()));
+    leaving_.pop_back();
+  }
+}
+
+CachingAllocator::Pool& CachingAllocator::pool_for(const char* op, const void* owner, int64_t bytes) {
+  const bool small = bytes <= kLargestSmallBlock;
+  Pool& pool =
+      pools_.try_emplace({owner, small}, small ? kAlignment : kLargestSmallBlock, small ? kSmallGrain : kLargeGrain)
+          .first->second;
+  if (pool.source == nullptr) {
+    std::shared_ptr<Source> paged = device_.is_cuda() ? paged_source({op, device_}, pool.grain) : nullptr;
+    for (const int gpu : visitors_) {
+      if (paged != nullptr) paged->share_with(op, gpu);
+    }
+    pool.source = paged != nullptr ? std::move(paged) : plain_source(device_);
+  }
+  return pool;
+}
+
+BlockPool::Block* CachingAllocator::take_or_grow(const char* op, Pool& pool, int64_t bytes) {
+  if (BlockPool::Block* block = pool.blocks.take(bytes)) return block;
+  // Polling costs a call for each waiting block, so it is left until it can save growing.
+  collect(op);
+  if (BlockPool::Block* block = pool.blocks.take(bytes)) return block;
+  const int64_t added =
+      pool.blocks.grow(op, custom_ != nullptr ? custom_ : pool.source, bytes, limit_ - stats_.reserved_bytes);
+  if (added == 0) return nullptr;
+  ++stats_.driver_allocations;
+  stats_.reserved_bytes += added;
+  stats_.peak_reserved_bytes = std::max(stats_.peak_reserved_bytes, stats_.reserved_bytes);
+  return pool.blocks.take(bytes);
+}
+
+Memory CachingAllocator::allocate(const char* op, int64_t bytes, StreamState* home) {
+  // No machine is near this size, and below it rounding cannot overflow.
+  constexpr int64_t kAbsurd = int64_t{1} << 50;
+  auto tenant = std::make_unique<Tenant>(*this, home);
   const std::scoped_lock lock(mutex_);
-  const auto fit = pool.lower_bound(bytes);
-  // A block cut from a much larger idle segment would keep all of it from being given back.
-  const bool pins =
-      fit != pool.end() && (*fit)->is_whole_segment() && (*fit)->bytes > kMostPinned * std::max(bytes, kPinnedGrain);
-  Block* block = fit != pool.end() && !pins ? *fit : add_segment(site, pool, bytes);
-  block->node = pool.extract(block);
-  if (block->bytes - bytes >= (&pool == &small_ ? kAlignment : kLargestSmallBlock)) {
-    auto* rest = new Block{this, &pool, block->data + bytes, block->bytes - bytes, block, block->next};
-    if (rest->next != nullptr) rest->next->previous = rest;
-    block->next = rest;
-    block->bytes = bytes;
-    pool.insert(rest);
+  if (bytes > kAbsurd) fail_out_of_memory(op, bytes);
+  const int64_t rounded = round_up(bytes, kAlignment);
+  Pool& pool = pool_for(op, home, rounded);
+  BlockPool::Block* block = take_or_grow(op, pool, rounded);
+  if (block == nullptr) {
+    drain_and_shrink(op);
+    block = take_or_grow(op, pool, rounded);
   }
-  return {block->data, block, release};
+  if (block == nullptr) fail_out_of_memory(op, bytes);
+
+  ++stats_.allocations;
+  stats_.in_use_bytes += block->bytes;
+  stats_.peak_in_use_bytes = std::max(stats_.peak_in_use_bytes, stats_.in_use_bytes);
+  tenant->pool = &pool.blocks;
+  tenant->block = block;
+  return {block->data, tenant.release(), on_release, home != nullptr ? on_use : nullptr};
 }
 
-void CachingAllocator::release(void* owner) noexcept {
-  auto* block = static_cast<Block*>(owner);
-  const std::scoped_lock lock(block->allocator->mutex_);
-  Pool& pool = *block->pool;
-  Pool::node_type node = std::move(block->node);
-  if (block->next != nullptr && block->next->is_free()) {
-    pool.erase(block->next);
-    block->absorb_next();
-  }
-  if (block->previous != nullptr && block->previous->is_free()) {
-    block = block->previous;
-    pool.erase(block);
-    block->absorb_next();
-  }
-  node.value() = block;
-  pool.insert(std::move(node));
-}
-
-CachingAllocator::Block* CachingAllocator::add_segment(const Site& site, Pool& pool, int64_t bytes) {
-  const DeviceScope scope(site);
-  const int64_t segment_bytes = round_up(bytes, kSegmentGrain);
-  void* data = nullptr;
-  cudaError_t status = cudaMalloc(&data, segment_bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    free_unused_segments();
-    status = cudaMalloc(&data, segment_bytes);
-    cudaGetLastError();
-  }
-  if (status == cudaErrorMemoryAllocation) {
+void CachingAllocator::fail_out_of_memory(const char* op, int64_t bytes) const {
+  std::string room = limit_ == INT64_MAX ? "" : join({" under a limit of ", limit_});
+  if (device_.is_cuda()) {
+    const DeviceScope scope({op, device_});
     size_t free = 0;
     size_t total = 0;
     cudaMemGetInfo(&free, &total);
-    fail<OutOfMemoryError>(site.op, "cannot allocate ", bytes, " bytes on ", site.device, ": this library holds ",
-                           reserved_bytes_, ", and ", free, " of ", total, " are free");
+    room += join({", and ", free, " of the GPU's ", total, " are free"});
   }
-  check(site.op, status);
-  reserved_bytes_ += segment_bytes;
-  return *pool.insert(new Block{this, &pool, static_cast<char*>(data), segment_bytes}).first;
+  fail<OutOfMemoryError>(op, "cannot allocate ", bytes, device_.is_cpu() ? " pinned" : "", " bytes on ", device_, ": ",
+                         stats_.in_use_bytes, " are in use of ", stats_.reserved_bytes, " held", room);
 }
 
-void CachingAllocator::release_cache() {
-  const std::scoped_lock lock(mutex_);
-  free_unused_segments();
-}
-
-void CachingAllocator::free_unused_segments() {
-  for (Pool* pool : {&small_, &large_}) {
-    for (auto entry = pool->begin(); entry != pool->end();) {
-      if (!(*entry)->is_whole_segment()) {
-        ++entry;
-        continue;
-      }
-      const std::unique_ptr<Block> segment(*entry);
-      entry = pool->erase(entry);
-      cudaFree(segment->data);
-      reserved_bytes_ -= segment->bytes;
+void CachingAllocator::drain_and_shrink(const char* op) {
+  if (stats_.reserved_bytes == 0) return;
+  check_may_wait(op);
+  for (const Tenant* tenant : leaving_) {
+    for (const Tenant::Use& use : tenant->uses) {
+      if (use.end) use.end->wait_on_host(op);
     }
   }
+  collect(op);
+  if (device_.is_cuda()) {
+    // A cached block is free only for work that is queued behind its last user.
+    const DeviceScope scope({op, device_});
+    check(op, cudaDeviceSynchronize());
+  }
+  for (auto& [key, pool] : pools_) stats_.reserved_bytes -= pool.blocks.shrink();
+}
+
+void CachingAllocator::release_cache(const char* op) {
+  const std::scoped_lock lock(mutex_);
+  drain_and_shrink(op);
+}
+
+void CachingAllocator::set_source(const char* op, std::shared_ptr<Source> source) {
+  const std::scoped_lock lock(mutex_);
+  drain_and_shrink(op);
+  custom_ = std::move(source);
+}
+
+void CachingAllocator::share_with(const char* op, int gpu) {
+  const std::scoped_lock lock(mutex_);
+  visitors_.insert(gpu);
+  for (auto& [key, pool] : pools_) {
+    if (pool.source != nullptr) pool.source->share_with(op, gpu);
+  }
+}
+
+void CachingAllocator::set_limit(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes;
+}
+
+MemoryStats CachingAllocator::stats(const char* op) {
+  const std::scoped_lock lock(mutex_);
+  collect(op);
+  return stats_;
+}
+
+void CachingAllocator::reset_peaks() {
+  const std::scoped_lock lock(mutex_);
+  stats_.peak_in_use_bytes = stats_.in_use_bytes;
+  stats_.peak_reserved_bytes = stats_.reserved_bytes;
 }
 
 }  // namespace tensor::cuda

@@ -1,39 +1,74 @@
 #pragma once
 
+#include <map>
 #include <mutex>
-#include <set>
+#include <vector>
 
-#include "src/core/backend.h"
+#include "src/cuda/source.h"
+#include "src/cuda/stream.h"
 
 namespace tensor::cuda {
 
-/// Caches one GPU's memory, as cudaMalloc and cudaFree wait for the device. Blocks are cut from larger segments by
-/// best fit and rejoin their neighbours when freed. A freed block can be reused at once: its next user is queued
-/// behind its last on the same stream.
+/// Caches one GPU's memory, or pinned host memory, as the driver's calls are slow and wait for the device.
+///
+/// A block has a home, the stream that it was allocated for, and each home has pools of its own. A freed block can
+/// be reused there at once, as its next user is queued behind its last. If other streams have used it too, it waits
+/// until they have passed that use. Pinned blocks have no home.
 class CachingAllocator {
  public:
-  Memory allocate(const Site& site, int64_t bytes);
-  /// Gives the driver every segment of which no block is in use.
-  void release_cache();
+  explicit CachingAllocator(Device device) : device_(device) {}
+  static CachingAllocator& pinned();
+
+  Memory allocate(const char* op, int64_t bytes, StreamState* home);
+
+  /// Keeps `memory` from reuse until `stream` has done the work that it has when the memory is freed.
+  /// This and `hold` ignore memory that did not come from a CachingAllocator.
+  static void note_use(const char* op, const Memory& memory, StreamState& stream);
+  /// The same for the work that `stream` has now.
+  static void hold(const char* op, const Memory& memory, StreamState& stream);
+
+  /// Waits for the device, and gives back all that is only cached.
+  void release_cache(const char* op);
+  /// Null goes back to the driver.
+  void set_source(const char* op, std::shared_ptr<Source> source);
+  void share_with(const char* op, int gpu);
+  void set_limit(int64_t bytes);
+  MemoryStats stats(const char* op);
+  void reset_peaks();
 
  private:
-  struct Block;
-  struct BySize {
-    using is_transparent = void;
-    bool operator()(const Block* a, const Block* b) const;
-    bool operator()(const Block* a, int64_t bytes) const;
+  struct Tenant;
+  struct Pool {
+    Pool(int64_t smallest, int64_t page) : blocks(smallest, page), grain(page) {}
+
+    BlockPool blocks;
+    int64_t grain;
+    std::shared_ptr<Source> source;
   };
-  using Pool = std::set<Block*, BySize>;
+  /// Small blocks have a pool of their own, so that they do not cut up the holes that large ones need. A pool can
+  /// belong to anything whose work is ordered, so a captured graph can have private ones.
+  using PoolKey = std::pair<const void*, bool>;
 
-  static void release(void* owner) noexcept;
-  Block* add_segment(const Site& site, Pool& pool, int64_t bytes);
-  void free_unused_segments();
+  static void on_use(void* owner);
+  static void on_release(void* owner) noexcept;
 
+  // These need the mutex.
+  Pool& pool_for(const char* op, const void* owner, int64_t bytes);
+  BlockPool::Block* take_or_grow(const char* op, Pool& pool, int64_t bytes);
+  void evict(Tenant* tenant) noexcept;
+  void collect(const char* op);
+  void drain_and_shrink(const char* op);
+  [[noreturn]] void fail_out_of_memory(const char* op, int64_t bytes) const;
+
+  Device device_;
   std::mutex mutex_;
-  /// Small blocks have segments of their own, so that one of them never pins a large segment.
-  Pool small_;
-  Pool large_;
-  int64_t reserved_bytes_ = 0;
+  std::map<PoolKey, Pool> pools_;
+  /// Freed, but still needed by a stream.
+  std::vector<Tenant*> leaving_;
+  std::shared_ptr<Source> custom_;
+  std::set<int> visitors_;
+  int64_t limit_ = INT64_MAX;
+  MemoryStats stats_;
 };
 
 }  // namespace tensor::cuda

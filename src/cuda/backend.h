@@ -4,12 +4,18 @@
 
 namespace tensor::cuda {
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public GpuBackend {
  public:
   Device resolve(const char* op, Device device) override;
   Memory allocate(const Site& site, int64_t bytes) override;
   void check_address(const Site& site, const void* address) override;
-  void transfer(const Site& site, Device other, void* destination, const void* source, int64_t bytes) override;
+  void copy_bytes(const Site& site, void* destination, const void* source, int64_t bytes) override;
+
+  void send(const Site& site, Device target, void* destination, const void* source, int64_t bytes) override;
+  bool admit_peer(Site& site, Device peer) override;
+  Memory allocate_pinned(const Site& site, int64_t bytes) override;
+  void hold(const Site& site, const Memory& pinned) override;
+  void wait(const Site& site) override;
 
   void map(const Site& site, const MapCall& call) override;
   void reduce(const Site& site, const ReduceCall& call) override;

@@ -12,6 +12,7 @@ const CublasApi& load_api(const char* op) {
     CublasApi found{};
     library.find("cublasCreate_v2", found.create);
     library.find("cublasSetStream_v2", found.set_stream);
+    library.find("cublasSetWorkspace_v2", found.set_workspace);
     library.find("cublasSetMathMode", found.set_math_mode);
     library.find("cublasGetStatusString", found.status_string);
     library.find("cublasGemmEx_64", found.gemm);
@@ -20,6 +21,9 @@ const CublasApi& load_api(const char* op) {
   return api;
 }
 
+/// What NVIDIA recommends for Hopper.
+constexpr int64_t kWorkspaceBytes = int64_t{32} << 20;
+
 struct SharedHandle {
   std::mutex mutex;
   cublasHandle_t handle = nullptr;
@@ -27,7 +31,8 @@ struct SharedHandle {
 
 }  // namespace
 
-Cublas::Cublas(const Site& site, const Queue& queue) : site_(site), api_(load_api(site.op)) {
+Cublas::Cublas(const Site& site, const Queue& queue)
+    : site_(site), api_(load_api(site.op)), workspace_(cuda_backend().allocate(site, kWorkspaceBytes)) {
   static auto* const handles = new SharedHandle[device_count()];
   SharedHandle& shared = handles[site.device.index()];
   lock_ = std::unique_lock(shared.mutex);
@@ -36,10 +41,13 @@ Cublas::Cublas(const Site& site, const Queue& queue) : site_(site), api_(load_ap
     retry([&] { return api_.create(&created); });
     // Otherwise the partial sums of a 16-bit product may be rounded to 16 bits.
     check(api_.set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-    check(api_.set_stream(created, queue->handle()));
+
     shared.handle = created;
   }
   handle_ = shared.handle;
+  check(api_.set_stream(handle_, queue.stream().handle()));
+  // Setting the stream has dropped the last one.
+  check(api_.set_workspace(handle_, workspace_.address(), kWorkspaceBytes));
 }
 
 void Cublas::check(cublasStatus_t status) const {

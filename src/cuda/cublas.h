@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "src/cuda/gpu.h"
+#include "src/cuda/queue.h"
 
 namespace tensor::cuda {
 
@@ -16,6 +16,7 @@ struct CublasApi {
 
   decltype(cublasCreate_v2)* create;
   decltype(cublasSetStream_v2)* set_stream;
+  decltype(cublasSetWorkspace_v2)* set_workspace;
   decltype(cublasSetMathMode)* set_math_mode;
   decltype(cublasGetStatusString)* status_string;
   GemmEx* gemm;
@@ -37,13 +38,15 @@ class Cublas {
   template <class Attempt>
   void retry(const Attempt& attempt) const {
     if (attempt() == CUBLAS_STATUS_SUCCESS) return;
-    Gpu::of(site_).allocator().release_cache();
+    Gpu::of(site_).allocator().release_cache(site_.op);
     check(attempt());
   }
   void check(cublasStatus_t status) const;
 
   Site site_;
   const CublasApi& api_;
+  /// From the stream's own pool, so that products on different streams never share one.
+  Memory workspace_;
   std::unique_lock<std::mutex> lock_;
   cublasHandle_t handle_;
 };

@@ -1,12 +1,13 @@
 #include "src/cuda/gpu.h"
 
-#include <atomic>
+#include <algorithm>
 
 #include "src/cuda/kernels.h"
-#include "tensor/cuda.h"
 
 namespace tensor::cuda {
 namespace {
+
+constinit std::atomic<Gpu*> gpus[kMaxGpus];
 
 /// Asks the kernels rather than the GPU: code built for an older architecture runs on Hopper too, without the wait.
 bool kernels_wait_for_predecessors(const char* op) {
@@ -16,12 +17,25 @@ bool kernels_wait_for_predecessors(const char* op) {
   return attributes.ptxVersion >= kHopper;
 }
 
+/// Further devices on one physical GPU get default streams of their own, so that they are as unordered as real ones.
+bool is_first_on_its_gpu(DeviceIndex index) {
+  for (DeviceIndex earlier = 0; earlier < index; ++earlier) {
+    if (physical_device(earlier) == physical_device(index)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-Gpu::Gpu(const Site& site) : stream_(site.op, nullptr, kernels_wait_for_predecessors(site.op), allocator_) {}
+Gpu::Gpu(const Site& site)
+    : device_(site.device),
+      overlaps_launches_(kernels_wait_for_predecessors(site.op)),
+      allocator_(site.device),
+      default_stream_(&add_stream(site.op, is_first_on_its_gpu(site.device.index()))) {}
+
+Gpu* Gpu::if_used(DeviceIndex index) { return gpus[index].load(std::memory_order_acquire); }
 
 Gpu& Gpu::of(const Site& site) {
-  static auto* const gpus = new std::atomic<Gpu*>[device_count()] {};
   std::atomic<Gpu*>& slot = gpus[site.device.index()];
   if (Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
 
@@ -30,6 +44,55 @@ Gpu& Gpu::of(const Site& site) {
   const DeviceScope scope(site);
   if (slot.load() == nullptr) slot.store(new Gpu(site));
   return *slot.load();
+}
+
+StreamState& Gpu::add_stream(const char* op, bool legacy) {
+  const DeviceScope scope({op, device_});
+  cudaStream_t handle = nullptr;
+  if (!legacy) check(op, cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking));
+  return streams_.emplace_back(Site{op, device_}, handle);
+}
+
+StreamState& Gpu::lease_stream(const char* op, cudaStream_t borrowed) {
+  // A busy stream would hold its next user back, which is accepted only to bound their number.
+  constexpr size_t kMostUnleased = 16;
+  const std::scoped_lock lock(mutex_);
+  const auto find = [&](const auto& suits) {
+    return std::ranges::find_if(unleased_,
+                                [&](const StreamState* stream) { return !stream->has_fault() && suits(*stream); });
+  };
+  auto found =
+      find([&](const StreamState& stream) { return borrowed != nullptr && stream.last_borrowed() == borrowed; });
+  if (found == unleased_.end()) {
+    found = find([&](const StreamState& stream) { return unleased_.size() > kMostUnleased || stream.is_idle(op); });
+  }
+  if (found == unleased_.end()) found = unleased_.insert(found, &add_stream(op, /*legacy=*/false));
+  StreamState& stream = **found;
+  if (borrowed != nullptr) stream.borrow(op, borrowed);
+  unleased_.erase(found);
+  return stream;
+}
+
+void Gpu::return_stream(const char* op, StreamState& stream) {
+  stream.stop_borrowing(op);
+  const std::scoped_lock lock(mutex_);
+  unleased_.push_back(&stream);
+}
+
+void Gpu::synchronize(const char* op) {
+  check_may_wait(op);
+  const DeviceScope scope({op, device_});
+  check(op, cudaDeviceSynchronize());
+  const std::scoped_lock lock(mutex_);
+  for (StreamState& stream : streams_) stream.throw_any_fault(op);
+}
+
+void Gpu::set_reaches(DeviceIndex peer, bool enabled) {
+  if (enabled) {
+    peers_ |= uint64_t{1} << peer;
+  } else {
+    peers_ &= ~(uint64_t{1} << peer);
+  }
 }
 
 }  // namespace tensor::cuda

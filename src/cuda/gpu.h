@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+#include <vector>
+
 #include "src/cuda/allocator.h"
 #include "src/cuda/stream.h"
 
@@ -10,28 +13,40 @@ namespace tensor::cuda {
 class Gpu {
  public:
   static Gpu& of(const Site& site);
+  /// Null for a GPU that has not been used.
+  static Gpu* if_used(DeviceIndex index);
 
-  /// The legacy default stream, which orders the library's work with the caller's plain CUDA calls.
-  Stream& current_stream() { return stream_; }
   CachingAllocator& allocator() { return allocator_; }
+  /// Whether the kernels were compiled to wait for their predecessors themselves.
+  bool overlaps_launches() const { return overlaps_launches_; }
+
+  StreamState& default_stream() { return *default_stream_; }
+  /// A stream that nobody else has, which goes through `borrowed` if that is not null.
+  StreamState& lease_stream(const char* op, cudaStream_t borrowed);
+  /// Keeps it, with the memory cached for it, for the next lease.
+  void return_stream(const char* op, StreamState& stream);
+
+  /// Waits for all work, and throws a fault that any stream reported.
+  void synchronize(const char* op);
+
+  bool reaches(DeviceIndex peer) const { return (peers_.load(std::memory_order_acquire) >> peer & 1) != 0; }
+  void set_reaches(DeviceIndex peer, bool enabled);
 
  private:
   explicit Gpu(const Site& site);
+  StreamState& add_stream(const char* op, bool legacy);
 
+  Device device_;
+  bool overlaps_launches_;
   CachingAllocator allocator_;
-  Stream stream_;
+  std::atomic<uint64_t> peers_ = 0;
+  std::mutex mutex_;
+  std::deque<StreamState> streams_;
+  std::vector<StreamState*> unleased_;
+  StreamState* default_stream_;
 };
 
-/// For the length of a call: its GPU made current, and the stream that its work goes to.
-class Queue {
- public:
-  explicit Queue(const Site& site) : scope_(site), stream_(Gpu::of(site).current_stream()) {}
-
-  Stream* operator->() const { return &stream_; }
-
- private:
-  DeviceScope scope_;
-  Stream& stream_;
-};
+/// This thread's stream on the site's GPU.
+StreamState& current_state(const Site& site);
 
 }  // namespace tensor::cuda

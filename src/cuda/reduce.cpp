@@ -1,7 +1,7 @@
 #include "kernels/math/reducers.h"
 #include "src/cuda/backend.h"
-#include "src/cuda/gpu.h"
 #include "src/cuda/kernels.h"
+#include "src/cuda/queue.h"
 #include "src/cuda/reduce_plan.h"
 
 namespace tensor::cuda {
@@ -31,15 +31,14 @@ void CudaBackend::reduce(const Site& site, const ReduceCall& call) {
     for_each_plan([&](const ReducePlan& plan) {
       targets.partials = next_partials;
       const void* kernel = std::holds_alternative<kernels::RowLayout>(plan.layout) ? compiled.rows : compiled.columns;
-      std::visit(
-          [&](const auto& layout) { queue->launch(site.op, kernel, {plan.blocks, plan.splits}, layout, targets); },
-          plan.layout);
+      std::visit([&](const auto& layout) { queue.launch(kernel, {plan.blocks, plan.splits}, layout, targets); },
+                 plan.layout);
       if (splits > 1) next_partials += plan.splits * split_bytes;
     });
     if (splits == 1) return;
     targets.partials = partials.data();
     const MergePlan merge = plan_merge(kept.numel(), splits);
-    queue->launch(site.op, compiled.merge, {merge.blocks}, merge.layout, targets);
+    queue.launch(compiled.merge, {merge.blocks}, merge.layout, targets);
   });
 }
 

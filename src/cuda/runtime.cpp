@@ -1,21 +1,54 @@
 #include "src/cuda/runtime.h"
 
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
 #include "src/cuda/backend.h"
-#include "src/cuda/gpu.h"
 #include "tensor/cuda.h"
 
 namespace tensor::cuda {
 namespace {
 
+/// The physical GPU under each of ours, or why there are none.
 struct Census {
-  int devices = 0;
-  cudaError_t status = cudaGetDeviceCount(&devices);
+  std::vector<int> physical;
+  std::string problem;
 };
 
-const Census& census() {
-  static const Census taken;
-  return taken;
+Census parse_mapping(const char* list, int gpus) {
+  Census census;
+  const char* const end = list + std::strlen(list);
+  for (const char* next = list; next <= end; ++next) {
+    int index = -1;
+    next = std::from_chars(next, end, index).ptr;
+    if (index < 0 || index >= gpus || (next != end && *next != ',') || census.physical.size() == kMaxGpus) {
+      return {{}, join({"TENSOR_CUDA_DEVICES is '", list, "', not a list of GPUs below ", gpus})};
+    }
+    census.physical.push_back(index);
+  }
+  return census;
 }
+
+Census take_census() {
+  int gpus = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&gpus); status != cudaSuccess)
+    return {{}, cudaGetErrorString(status)};
+  if (const char* list = std::getenv("TENSOR_CUDA_DEVICES")) return parse_mapping(list, gpus);
+  Census census;
+  for (int index = 0; index < std::min(gpus, kMaxGpus); ++index) census.physical.push_back(index);
+  return census;
+}
+
+const Census& census() {
+  static const Census* const taken = new Census(take_census());
+  return *taken;
+}
+
+/// Tells apart those of ours that share a physical GPU.
+thread_local DeviceIndex last_chosen = 0;
 
 }  // namespace
 
@@ -27,21 +60,34 @@ void fail_status(const char* op, cudaError_t status) {
   fail(op, message);
 }
 
-DeviceIndex device_count() { return census().status == cudaSuccess ? census().devices : 0; }
-
-Device CudaBackend::resolve(const char* op, Device device) {
-  if (device_count() == 0) fail(op, "there is no usable GPU: ", cudaGetErrorString(census().status));
-  DeviceIndex index = device.index();
-  if (!device.has_index()) check(op, cudaGetDevice(&index));
-  if (index < 0 || index >= device_count()) fail(op, "there is no ", device, " among ", device_count(), " GPUs");
-  return {kCUDA, index};
+bool is_done(const char* op, cudaError_t status) {
+  if (status != cudaErrorNotReady) check(op, status);
+  return status == cudaSuccess;
 }
 
-void synchronize(DeviceIndex index) {
-  const Site site{"synchronize", resolve("synchronize", {kCUDA, index})};
-  const DeviceScope scope(site);
-  check(site.op, cudaDeviceSynchronize());
-  Gpu::of(site).current_stream().throw_any_fault(site.op);
+int physical_device(DeviceIndex index) { return census().physical[index]; }
+
+DeviceIndex device_count() { return static_cast<DeviceIndex>(census().physical.size()); }
+
+Device CudaBackend::resolve(const char* op, Device device) {
+  const std::vector<int>& physical = census().physical;
+  if (physical.empty()) fail(op, "there is no usable GPU: ", census().problem);
+  if (device.has_index()) {
+    if (device.index() < 0 || device.index() >= device_count())
+      fail(op, "there is no ", device, " among ", device_count(), " GPUs");
+    return device;
+  }
+  int current = 0;
+  check(op, cudaGetDevice(&current));
+  const auto first = std::ranges::find(physical, current);
+  const bool keeps = physical[last_chosen] == current || first == physical.end();
+  return {kCUDA, keeps ? last_chosen : static_cast<DeviceIndex>(first - physical.begin())};
+}
+
+void set_device(DeviceIndex index) {
+  index = resolve("set_device", {kCUDA, index}).index();
+  check("set_device", cudaSetDevice(physical_device(index)));
+  last_chosen = index;
 }
 
 }  // namespace tensor::cuda

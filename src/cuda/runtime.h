@@ -1,6 +1,6 @@
 #pragma once
 
-// The CUDA runtime's calls, with exceptions.
+// The CUDA runtime's calls with exceptions, and the library's numbering of GPUs.
 
 #include <cuda_runtime_api.h>
 
@@ -14,14 +14,21 @@ inline void check(const char* op, cudaError_t status) {
   if (status != cudaSuccess) fail_status(op, status);
 }
 
-/// Makes the site's GPU the current one, and gives the caller's back at the end.
+/// The result of a query: whether the work is done.
+bool is_done(const char* op, cudaError_t status);
+
+/// CUDA's number for one of ours. They differ only under TENSOR_CUDA_DEVICES.
+int physical_device(DeviceIndex index);
+
+/// Makes the site's GPU CUDA's current one, and gives the caller's back at the end.
 class DeviceScope {
  public:
   explicit DeviceScope(const Site& site) {
     int current = 0;
     check(site.op, cudaGetDevice(&current));
-    if (current == site.device.index()) return;
-    check(site.op, cudaSetDevice(site.device.index()));
+    const int wanted = physical_device(site.device.index());
+    if (current == wanted) return;
+    check(site.op, cudaSetDevice(wanted));
     restore_ = current;
   }
   DeviceScope(const DeviceScope&) = delete;

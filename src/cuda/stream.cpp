@@ -1,50 +1,71 @@
 #include "src/cuda/stream.h"
 
-#include <atomic>
-
 namespace tensor::cuda {
 
 using kernels::FaultKind;
 
-Stream::Stream(const char* op, cudaStream_t handle, bool overlaps_launches, CachingAllocator& allocator)
-    : handle_(handle), overlaps_launches_(overlaps_launches), allocator_(allocator) {
-  check(op, cudaMalloc(reinterpret_cast<void**>(&claimed_), sizeof(*claimed_)));
-  check(op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), handle_));
-  check(op, cudaHostAlloc(reinterpret_cast<void**>(&record_), sizeof(*record_), cudaHostAllocMapped));
+StreamState::StreamState(const Site& site, cudaStream_t own) : device_(site.device), own_(own), handle_(own) {
+  check(site.op, cudaMalloc(reinterpret_cast<void**>(&claimed_), sizeof(*claimed_)));
+  check(site.op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), own));
+  check(site.op, cudaHostAlloc(reinterpret_cast<void**>(&record_), sizeof(*record_), cudaHostAllocMapped));
   *record_ = {};
 }
 
-void Stream::launch_with(const char* op, const void* kernel, const Grid& grid, void** arguments) const {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.splits)),
-                                  dim3(kernels::kBlockThreads),
-                                  static_cast<size_t>(grid.shared_bytes),
-                                  handle_,
-                                  &overlap,
-                                  overlaps_launches_ ? 1U : 0U};
-  const cudaError_t status = cudaLaunchKernelExC(&config, kernel, arguments);
-  if (status != cudaErrorMemoryAllocation) return check(op, status);
-  // A kernel's first launch loads it, which takes memory.
-  cudaGetLastError();
-  allocator_.release_cache();
-  check(op, cudaLaunchKernelExC(&config, kernel, arguments));
+void StreamState::move_to(const char* op, cudaStream_t stream) {
+  const std::scoped_lock lock(mutex_);
+  const DeviceScope scope({op, device_});
+  const Marker end({op, device_}, handle());
+  check(op, cudaStreamWaitEvent(stream, end.event()));
+  handle_.store(stream, std::memory_order_relaxed);
 }
 
-void Stream::synchronize(const char* op) {
-  check(op, cudaStreamSynchronize(handle_));
+void StreamState::borrow(const char* op, cudaStream_t stream) {
+  move_to(op, stream);
+  last_borrowed_ = stream;
+}
+
+void StreamState::stop_borrowing(const char* op) {
+  if (handle() != own_) move_to(op, own_);
+}
+
+Marker StreamState::mark(const char* op) {
+  const std::scoped_lock lock(mutex_);
+  return {{op, device_}, handle()};
+}
+
+void StreamState::wait_for(const char* op, cudaEvent_t event) const {
+  const DeviceScope scope({op, device_});
+  check(op, cudaStreamWaitEvent(handle(), event));
+}
+
+void StreamState::wait_for(const char* op, StreamState& other) const {
+  if (&other != this) wait_for(op, other.mark(op).event());
+}
+
+bool StreamState::is_idle(const char* op) const {
+  const DeviceScope scope({op, device_});
+  return is_done(op, cudaStreamQuery(handle()));
+}
+
+void StreamState::synchronize(const char* op) {
+  check_may_wait(op);
+  const DeviceScope scope({op, device_});
+  check(op, cudaStreamSynchronize(handle()));
   throw_any_fault(op);
 }
 
-void Stream::throw_any_fault(const char* op) {
-  const std::atomic_ref<FaultKind> kind(record_->kind);
-  if (kind.load(std::memory_order_acquire) == FaultKind::kNone) return;
-  const std::scoped_lock lock(fault_mutex_);
-  if (kind.exchange(FaultKind::kNone) == FaultKind::kNone) return;
+bool StreamState::has_fault() const {
+  return std::atomic_ref(record_->kind).load(std::memory_order_acquire) != FaultKind::kNone;
+}
+
+void StreamState::throw_any_fault(const char* op) {
+  if (!has_fault()) return;
+  const std::scoped_lock lock(mutex_);
+  if (std::atomic_ref(record_->kind).exchange(FaultKind::kNone) == FaultKind::kNone) return;
   const char* culprit = record_->op;
   const int64_t value = record_->value;
-  check(op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), handle_));
+  const DeviceScope scope({op, device_});
+  check(op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), handle()));
   fail_division_by_zero(culprit, value);
 }
 

@@ -1,50 +1,53 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "kernels/common/fault.h"
-#include "kernels/common/indexer.h"
-#include "src/cuda/allocator.h"
-#include "src/cuda/runtime.h"
+#include "src/cuda/marker.h"
 
 namespace tensor::cuda {
 
-struct Grid {
-  int64_t blocks;
-  int64_t splits = 1;
-  int64_t shared_bytes = 0;
-};
-
-/// A CUDA stream and the record in which its kernels report faults. Its GPU must be the current one.
-class Stream {
+/// An ordered line of work, and the record in which its kernels report faults. It is never destroyed, so memory can
+/// refer to it for as long as it likes. Its work goes to a CUDA stream of its own, or for a time to one of the
+/// caller's; at each change the new one waits for the old.
+class StreamState {
  public:
-  /// `overlaps_launches` says that the kernels were compiled to wait for their predecessors themselves.
-  Stream(const char* op, cudaStream_t handle, bool overlaps_launches, CachingAllocator& allocator);
+  /// The site's GPU must be CUDA's current one.
+  StreamState(const Site& site, cudaStream_t own);
 
-  cudaStream_t handle() const { return handle_; }
-  kernels::FaultChannel fault_channel(const char* op) const { return {claimed_, record_, op}; }
+  Device device() const { return device_; }
+  cudaStream_t handle() const { return handle_.load(std::memory_order_relaxed); }
+  /// The caller's stream that it had last, or null.
+  cudaStream_t last_borrowed() const { return last_borrowed_; }
+  void borrow(const char* op, cudaStream_t stream);
+  void stop_borrowing(const char* op);
 
-  /// Queues a kernel, whose parameters have exactly the types of `arguments`.
-  template <class... Arguments>
-  void launch(const char* op, const void* kernel, const Grid& grid, const Arguments&... arguments) const {
-    void* addresses[] = {const_cast<Arguments*>(&arguments)...};
-    launch_with(op, kernel, grid, addresses);
-  }
+  Marker mark(const char* op);
+  /// Holds later work back until the event's latest recording is reached.
+  void wait_for(const char* op, cudaEvent_t event) const;
+  void wait_for(const char* op, StreamState& other) const;
 
+  bool is_idle(const char* op) const;
   /// Waits for the queued work, and throws any fault that it reported.
   void synchronize(const char* op);
-  /// The second half of that, for a caller that has just waited.
+
+  kernels::FaultChannel fault_channel(const char* op) const { return {claimed_, record_, op}; }
+  bool has_fault() const;
+  /// For a caller that has just waited.
   void throw_any_fault(const char* op);
 
  private:
-  void launch_with(const char* op, const void* kernel, const Grid& grid, void** arguments) const;
+  void move_to(const char* op, cudaStream_t stream);
 
-  cudaStream_t handle_;
-  bool overlaps_launches_;
-  CachingAllocator& allocator_;
+  Device device_;
+  cudaStream_t own_;
+  cudaStream_t last_borrowed_ = nullptr;
+  std::atomic<cudaStream_t> handle_;
   uint32_t* claimed_ = nullptr;
   kernels::FaultRecord* record_ = nullptr;
-  std::mutex fault_mutex_;
+  /// Held to use the handle without a lease on it, which the caller could otherwise destroy meanwhile.
+  std::mutex mutex_;
 };
 
 }  // namespace tensor::cuda

@@ -5,6 +5,7 @@
 #include "src/core/overlap.h"
 #include "src/core/scalar.h"
 #include "src/ops/output.h"
+#include "src/ops/transfer.h"
 
 namespace tensor {
 namespace {
@@ -44,7 +45,20 @@ int64_t widen_elements(Loop& loop, int64_t bytes) {
 
 bool is_empty(const View& view) { return std::ranges::find(view.sizes, 0) != view.sizes.end(); }
 
-/// The sizes of a view without its repeats along dimensions of stride 0.
+/// Copies into a tensor that was just allocated, with the source's sizes.
+Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, Device device, MemoryFormat format,
+                   bool pinned = false, bool non_blocking = false) {
+  Tensor result = allocate(op, source.sizes(), strides_like(op, source, format), dtype, device, pinned);
+  if (device == source.device()) {
+    copy_elements({op, device}, impl_of(op, result).view(), source.view());
+  } else if (source.numel() > 0) {
+    copy_across_devices(op, impl_of(op, result), source, non_blocking);
+  }
+  return result;
+}
+
+}  // namespace
+
 Dims distinct_sizes(const View& view) {
   Dims sizes = view.sizes;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
@@ -52,51 +66,6 @@ Dims distinct_sizes(const View& view) {
   }
   return sizes;
 }
-
-bool same_layout(const TensorImpl& tensor, const View& layout) {
-  return tensor.dtype == layout.dtype && tensor.sizes() == layout.sizes &&
-         same_strides(layout.sizes, tensor.strides(), layout.strides);
-}
-
-/// Bytes cross between devices as one dense block. It has the layout and dtype of the host's side, so that any
-/// transposing, converting and broadcasting is left to the GPU.
-void copy_across_devices(const char* op, const TensorImpl& destination, const TensorImpl& whole_source) {
-  const Tensor distinct =
-      make_view(whole_source, distinct_sizes(whole_source.view()), whole_source.strides(), whole_source.offset);
-  const TensorImpl& source = impl_of(op, distinct);
-  const TensorImpl& model = destination.device().is_cpu() ? destination : source;
-  const Dims strides = strides_like(op, model);
-  const View block{nullptr, model.dtype, model.sizes(), strides};
-
-  Tensor packed;
-  if (!same_layout(source, block)) {
-    packed = allocate(op, block.sizes, strides, block.dtype, source.device());
-    copy_elements({op, source.device()}, impl_of(op, packed).view(), source.view());
-  }
-  Tensor landed;
-  if (!same_layout(destination, block)) landed = allocate(op, block.sizes, strides, block.dtype, destination.device());
-
-  const bool from_host = source.device().is_cpu();
-  const Site site{op, from_host ? destination.device() : source.device()};
-  backend(site.device)
-      .transfer(site, from_host ? source.device() : destination.device(),
-                landed.defined() ? landed.data_ptr() : destination.data(),
-                packed.defined() ? packed.data_ptr() : source.data(), model.numel() * block.element_bytes());
-  if (landed.defined()) copy_elements({op, destination.device()}, destination.view(), impl_of(op, landed).view());
-}
-
-/// Copies into a tensor that was just allocated, with the source's sizes.
-Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, Device device, MemoryFormat format) {
-  Tensor result = allocate(op, source.sizes(), strides_like(op, source, format), dtype, device);
-  if (device == source.device()) {
-    copy_elements({op, device}, impl_of(op, result).view(), source.view());
-  } else if (source.numel() > 0) {
-    copy_across_devices(op, impl_of(op, result), source);
-  }
-  return result;
-}
-
-}  // namespace
 
 void copy_elements(const Site& site, const View& destination, const View& source) {
   if (is_empty(destination)) return;
@@ -113,14 +82,14 @@ void fill_elements(const Site& site, const View& destination, const Scalar& valu
   backend(site.device).map(site, call);
 }
 
-void copy_tensor(const char* op, const Tensor& destination, const Tensor& source) {
+void copy_tensor(const char* op, const Tensor& destination, const Tensor& source, bool non_blocking) {
   const TensorImpl& to = impl_of(op, destination);
   const TensorImpl& from = impl_of(op, source);
   if (!broadcasts_to(from.sizes(), to.sizes())) fail(op, "cannot broadcast ", from.sizes(), " to ", to.sizes());
   const Site site{op, to.device()};
   if (from.device() != to.device()) {
     check_writable(op, to);
-    if (to.numel() > 0) copy_across_devices(op, to, from);
+    if (to.numel() > 0) copy_across_devices(op, to, from, non_blocking);
   } else if (from.dtype != to.dtype || !same_elements(to.view(), from.view())) {
     Output output(site, in_place(destination), to.sizes(), to.dtype);
     output.protect_elementwise(from);
@@ -129,8 +98,8 @@ void copy_tensor(const char* op, const Tensor& destination, const Tensor& source
   }
 }
 
-Tensor& copy_(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
-  copy_tensor("copy_", self, source);
+Tensor& copy_(Tensor& self, const Tensor& source, bool non_blocking) {
+  copy_tensor("copy_", self, source, non_blocking);
   return self;
 }
 
@@ -146,15 +115,23 @@ Tensor contiguous(const Tensor& self, MemoryFormat format) {
   return copy_to_new("contiguous", source, source.dtype, source.device(), format);
 }
 
-Tensor to(const Tensor& self, const TensorOptions& options, bool /*non_blocking*/, bool copy,
+Tensor to(const Tensor& self, const TensorOptions& options, bool non_blocking, bool copy,
           std::optional<MemoryFormat> format) {
   const TensorImpl& source = impl_of("to", self);
   const ScalarType dtype = options.dtype_opt().value_or(source.dtype);
   const Device device = options.has_device() ? resolve("to", options.device()) : source.device();
   const MemoryFormat order = format.value_or(options.memory_format_opt().value_or(MemoryFormat::Preserve));
   const bool in_order = order == MemoryFormat::Preserve || self.is_contiguous(order);
-  if (!copy && dtype == source.dtype && device == source.device() && in_order) return self;
-  return copy_to_new("to", source, dtype, device, order);
+  const bool pinned = options.pinned_memory() || (non_blocking && device.is_cpu() && !source.device().is_cpu());
+  if (!copy && dtype == source.dtype && device == source.device() && in_order && (!pinned || self.is_pinned()))
+    return self;
+  return copy_to_new("to", source, dtype, device, order, pinned, non_blocking);
+}
+
+Tensor pin_memory(const Tensor& self) {
+  const TensorImpl& source = impl_of("pin_memory", self);
+  if (source.storage->pinned) return self;
+  return copy_to_new("pin_memory", source, source.dtype, source.device(), MemoryFormat::Preserve, /*pinned=*/true);
 }
 
 Tensor& fill_(Tensor& self, const Operand& value) {
@@ -187,11 +164,7 @@ Tensor& zero_(Tensor& self) {
 Scalar item(const Tensor& self) {
   const TensorImpl& tensor = impl_of("item", self);
   if (tensor.numel() != 1) fail("item", "a tensor of sizes ", tensor.sizes(), " does not have exactly one element");
-  if (tensor.device().is_cpu()) return load_scalar(tensor.data(), tensor.dtype);
-  uint64_t element = 0;
-  backend(tensor.device())
-      .transfer({"item", tensor.device()}, kCPU, &element, tensor.data(), tensor.view().element_bytes());
-  return load_scalar(&element, tensor.dtype);
+  return tensor.device().is_cpu() ? load_scalar(tensor.data(), tensor.dtype) : fetch_element("item", tensor);
 }
 
 }  // namespace tensor

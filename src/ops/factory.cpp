@@ -13,13 +13,15 @@ struct Target {
   ScalarType dtype;
   Destination destination;
   MemoryFormat format;
+  bool pinned = false;
 };
 
 Target fresh(const char* op, const TensorOptions& options, ScalarType fallback = get_default_dtype()) {
   return {{op, resolve(op, options.device())},
           options.dtype_opt().value_or(fallback),
           {},
-          options.memory_format_opt().value_or(MemoryFormat::Contiguous)};
+          options.memory_format_opt().value_or(MemoryFormat::Contiguous),
+          options.pinned_memory()};
 }
 
 Target existing(const char* op, const Tensor& out) {
@@ -31,6 +33,7 @@ Tensor make_full(const Target& target, IntArrayRef sizes, const Scalar& value) {
   const Dims strides = dense_strides(target.site.op, sizes, target.format);
   check_fits(target.site.op, value, target.dtype);
   Output output(target.site, target.destination, sizes, target.dtype);
+  if (target.pinned) output.pin();
   fill_elements(target.site, output.open(strides), value);
   return output.close();
 }
@@ -41,7 +44,7 @@ Tensor make_like(const char* op, const Tensor& self, const TensorOptions& option
   const Target target = fresh(op, self.options().memory_format(MemoryFormat::Preserve).merge_in(options));
   if (value) check_fits(op, *value, target.dtype);
   Tensor result = allocate(op, model.sizes(), strides_like(op, model, format.value_or(target.format)), target.dtype,
-                           target.site.device);
+                           target.site.device, target.pinned);
   if (value) fill_elements(target.site, impl_of(op, result).view(), *value);
   return result;
 }
@@ -53,6 +56,7 @@ Tensor make_sequence(const Target& target, const math::Sequence& values) {
   const Dims sizes =
       out != nullptr && out->numel() == values.size && values.size > 0 ? out->sizes() : IntArrayRef(values.size);
   Output output(target.site, target.destination, sizes, target.dtype);
+  if (target.pinned) output.pin();
   if (out != nullptr && !out->is_contiguous()) output.stage();
   const View view = output.open();
   if (values.size > 0) backend(target.site.device).sequence(target.site, view, values);
@@ -111,11 +115,12 @@ Tensor make_eye(const Target& target, int64_t rows, int64_t columns) {
 Tensor empty(IntArrayRef sizes, const TensorOptions& options, std::optional<MemoryFormat> format) {
   const Target target = fresh("empty", options);
   return allocate("empty", sizes, dense_strides("empty", sizes, format.value_or(target.format)), target.dtype,
-                  target.site.device);
+                  target.site.device, target.pinned);
 }
 
 Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, const TensorOptions& options) {
-  return allocate("empty_strided", sizes, strides, options.dtype(), resolve("empty_strided", options.device()));
+  return allocate("empty_strided", sizes, strides, options.dtype(), resolve("empty_strided", options.device()),
+                  options.pinned_memory());
 }
 
 Tensor zeros(IntArrayRef sizes, const TensorOptions& options) { return make_full(fresh("zeros", options), sizes, 0); }
@@ -179,7 +184,7 @@ Tensor& eye_out(Tensor& out, int64_t size) { return eye_out(out, size, size); }
 Tensor detail::from_values(const void* values, size_t count, ScalarType dtype, const TensorOptions& options) {
   const Target target = fresh("tensor", options);
   const Tensor source = from_blob(const_cast<void*>(values), {static_cast<int64_t>(count)}, dtype);
-  Tensor result = allocate("tensor", source.sizes(), target.dtype, target.site.device);
+  Tensor result = allocate("tensor", source.sizes(), {1}, target.dtype, target.site.device, target.pinned);
   copy_tensor("tensor", result, source);
   return result;
 }

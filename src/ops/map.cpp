@@ -20,7 +20,7 @@ class Inputs {
       // A 0-dimensional CPU tensor travels by value, and so goes with operands on any device.
       if (tensor.rank() == 0 && tensor.device().is_cpu()) continue;
       if (!std::exchange(placed, true)) site_.device = tensor.device();
-      check_device(site_, tensor);
+      admit_input(site_, tensor);
       add_tensor(i, tensor);
     }
     if (!any_tensor) site_.device = resolve(map.op, get_default_device());

@@ -59,8 +59,8 @@ void multiply(const Site& site, const View& result, const Tensor& a, const Tenso
 Tensor mm_to(Destination destination, const Tensor& a, const Tensor& b) {
   const TensorImpl& left = impl_of("mm", a);
   const TensorImpl& right = impl_of("mm", b);
-  const Site site{"mm", left.device()};
-  check_device(site, right);
+  Site site{"mm", left.device()};
+  admit_input(site, right);
   const auto refuse = [&](const char* reason) {
     fail("mm", "cannot multiply ", left.sizes(), " by ", right.sizes(), ": ", reason);
   };

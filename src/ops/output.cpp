@@ -46,7 +46,7 @@ void Output::protect(const TensorImpl& input, bool elementwise) {
 
 View Output::open(IntArrayRef strides) {
   if (target_ == nullptr || staged_) {
-    allocated_ = allocate(site_.op, sizes_, strides, dtype_, site_.device);
+    allocated_ = allocate(site_.op, sizes_, strides, dtype_, site_.device, pinned_);
     return impl_of(site_.op, allocated_).view();
   }
   if (resizes_) relayout(site_.op, *target_, target_->storage, target_->offset, sizes_, strides);

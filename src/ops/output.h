@@ -33,6 +33,12 @@ inline void check_device(const Site& site, const TensorImpl& tensor) {
   }
 }
 
+/// The same for an input, which may also be on a GPU that the site's has peer access to.
+inline void admit_input(Site& site, const TensorImpl& tensor) {
+  const bool other_gpu = tensor.device() != site.device && site.device.is_cuda() && tensor.device().is_cuda();
+  if (!other_gpu || !cuda_backend().admit_peer(site, tensor.device())) check_device(site, tensor);
+}
+
 /// Throws if two positions of `tensor` share an element.
 void check_writable(const char* op, const TensorImpl& tensor);
 
@@ -50,6 +56,8 @@ class Output {
   void protect(const TensorImpl& input) { protect(input, /*elementwise=*/false); }
   /// The same for a kernel that reads each element before it writes that position, and no other.
   void protect_elementwise(const TensorImpl& input) { protect(input, /*elementwise=*/true); }
+  /// Has a fresh result allocated in pinned memory.
+  void pin() { pinned_ = true; }
   /// Has the kernel write a temporary tensor, which `close` copies to the caller's.
   void stage() { staged_ = target_ != nullptr; }
 
@@ -74,6 +82,7 @@ class Output {
   TensorImpl* target_ = nullptr;
   bool resizes_ = false;
   bool staged_ = false;
+  bool pinned_ = false;
   Tensor allocated_;
 };
 

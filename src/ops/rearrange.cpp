@@ -49,10 +49,9 @@ Tensor repeat(const Tensor& self, IntArrayRef repeats) {
       split_strides.push_back(stride);
     }
   }
-  copy_elements(
-      {"repeat", source.device()},
-      {static_cast<char*>(result.data_ptr()), source.dtype, split_sizes, dense_strides("repeat", split_sizes)},
-      {source.data(), source.dtype, split_sizes, split_strides});
+  copy_elements({"repeat", source.device()},
+                {impl_of("repeat", result).data(), source.dtype, split_sizes, dense_strides("repeat", split_sizes)},
+                {source.data(), source.dtype, split_sizes, split_strides});
   return result;
 }
 

@@ -10,9 +10,9 @@ namespace {
 void grow(const char* op, StorageImpl& storage, int64_t bytes) {
   check_room(op, storage, bytes);
   const Site site{op, storage.device};
-  Memory larger = backend(site.device).allocate(site, bytes);
+  Memory larger = allocate_memory(op, bytes, storage.device, storage.pinned);
   if (storage.bytes > 0) {
-    backend(site.device).transfer(site, site.device, larger.data(), storage.memory.data(), storage.bytes);
+    backend(site.device).copy_bytes(site, larger.data(), storage.memory.data(), storage.bytes);
   }
   storage.memory = std::move(larger);
   storage.bytes = bytes;
@@ -46,7 +46,7 @@ Tensor& set_(Tensor& self, const Storage& source, int64_t storage_offset, IntArr
   TensorImpl& tensor = impl_of("set_", self);
   const StorageHandle& storage = impl_of("set_", source);
   check_device({"set_", storage->device}, tensor);
-  if (reinterpret_cast<uintptr_t>(storage->memory.data()) % elementSize(tensor.dtype) != 0) {
+  if (reinterpret_cast<uintptr_t>(storage->memory.address()) % elementSize(tensor.dtype) != 0) {
     fail("set_", "the Storage is not aligned for ", tensor.dtype);
   }
   relayout("set_", tensor, storage, storage_offset, sizes,

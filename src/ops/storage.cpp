@@ -13,7 +13,9 @@ Tensor as_vector(const char* op, const Storage& storage) {
 }  // namespace
 
 Storage::Storage(int64_t size, const TensorOptions& options)
-    : Storage(allocate("Storage", {size}, options.dtype(), resolve("Storage", options.device())).storage()) {}
+    : Storage(allocate("Storage", {size}, {1}, options.dtype(), resolve("Storage", options.device()),
+                       options.pinned_memory())
+                  .storage()) {}
 
 const Storage& Storage::fill_(const Scalar& value) const {
   as_vector("Storage::fill_", *this).fill_(value);

@@ -83,7 +83,7 @@ Tensor view(const Tensor& self, ScalarType dtype) {
     rescale(draft.sizes.back());
     std::for_each(draft.strides.begin(), draft.strides.end() - 1, rescale);
     rescale(draft.offset);
-    require(reinterpret_cast<uintptr_t>(draft.base.data()) % new_bytes == 0, "the address must be aligned");
+    require(reinterpret_cast<uintptr_t>(draft.base.address()) % new_bytes == 0, "the address must be aligned");
     checked_numel("view", draft.sizes);
   }
   return make_tensor(draft.base.storage, dtype, draft.offset, draft.sizes, draft.strides);

@@ -1,0 +1,59 @@
+// The parts of the runtime API that need no CUDA call of their own, and so serve both builds.
+
+#include <exception>
+
+#include "src/core/backend.h"
+#include "tensor/stream.h"
+
+namespace tensor {
+namespace {
+
+thread_local int no_wait_depth = 0;
+
+/// A destructor restores a state that was valid before, which fails only once the GPU is lost. The next call says so.
+template <class Restore>
+void restore_quietly(const Restore& restore) noexcept {
+  try {
+    restore();
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace
+
+void check_may_wait(const char* op) {
+  if (no_wait_depth > 0) fail(op, "would wait for the GPU inside a NoWaitGuard");
+}
+
+cuda::NoWaitGuard::NoWaitGuard() { ++no_wait_depth; }
+cuda::NoWaitGuard::~NoWaitGuard() { --no_wait_depth; }
+
+DeviceIndex cuda::current_device() { return resolve("current_device", kCUDA).index(); }
+
+DeviceGuard::DeviceGuard(Device device) {
+  if (device.is_cpu()) return;
+  previous_ = cuda::current_device();
+  cuda::set_device(device.index());
+}
+
+DeviceGuard::~DeviceGuard() {
+  if (previous_ >= 0) restore_quietly([this] { cuda::set_device(previous_); });
+}
+
+cuda::StreamGuard::StreamGuard(const Stream& stream) : device_(stream.device()), previous_(current_stream()) {
+  set_current_stream(stream);
+}
+
+cuda::StreamGuard::~StreamGuard() {
+  restore_quietly([this] { set_current_stream(previous_); });
+}
+
+void cuda::barrier(ArrayRef<Stream> streams) {
+  if (streams.empty()) return;
+  // Gathering in one stream and fanning out again takes 2n waits instead of n squared.
+  streams.front().wait(streams.slice(1));
+  for (const Stream& stream : streams.slice(1)) stream.wait(streams.front());
+}
+
+}  // namespace tensor

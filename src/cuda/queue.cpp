@@ -1,0 +1,74 @@
+#include "src/cuda/queue.h"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <bit>
+#include <cstdlib>
+#include <exception>
+#include <string_view>
+
+#include "kernels/common/indexer.h"
+#include "tensor/cuda.h"
+
+namespace tensor::cuda {
+namespace {
+
+std::atomic<bool>& nvtx_ranges() {
+  static std::atomic<bool> enabled = [] {
+    const char* setting = std::getenv("TENSOR_NVTX");
+    return setting != nullptr && std::string_view(setting) == "1";
+  }();
+  return enabled;
+}
+
+}  // namespace
+
+void set_nvtx_ranges(bool enabled) { nvtx_ranges().store(enabled, std::memory_order_relaxed); }
+
+template <class Body>
+void Queue::for_each_peer(const Body& body) const {
+  for (uint64_t peers = site_.peers; peers != 0; peers &= peers - 1) {
+    body(current_state({site_.op, {kCUDA, std::countr_zero(peers)}}));
+  }
+}
+
+Queue::Queue(const Site& site)
+    : site_(site),
+      scope_(site),
+      gpu_(Gpu::of(site)),
+      stream_(current_state(site)),
+      in_range_(nvtx_ranges().load(std::memory_order_relaxed)) {
+  if (site.peers != 0) exceptions_ = std::uncaught_exceptions();
+  for_each_peer([&](StreamState& peer) { stream_.wait_for(site.op, peer); });
+  if (in_range_) nvtxRangePushA(site.op);
+}
+
+Queue::~Queue() noexcept(false) {
+  if (in_range_) nvtxRangePop();
+  if (site_.peers == 0 || std::uncaught_exceptions() > exceptions_) return;
+  for_each_peer([&](const StreamState& peer) { peer.wait_for(site_.op, stream_); });
+}
+
+void Queue::launch_with(const void* kernel, const Grid& grid, void** arguments) const {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.splits)),
+                                  dim3(kernels::kBlockThreads),
+                                  static_cast<size_t>(grid.shared_bytes),
+                                  stream_.handle(),
+                                  &overlap,
+                                  gpu_.overlaps_launches() ? 1U : 0U};
+  const cudaError_t status = cudaLaunchKernelExC(&config, kernel, arguments);
+  if (status != cudaErrorMemoryAllocation) return check(site_.op, status);
+  // A kernel's first launch loads it, which takes memory.
+  cudaGetLastError();
+  gpu_.allocator().release_cache(site_.op);
+  check(site_.op, cudaLaunchKernelExC(&config, kernel, arguments));
+}
+
+void Queue::copy(void* destination, const void* source, int64_t bytes) const {
+  check(site_.op, cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, stream_.handle()));
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,90 @@
+// Bytes cross between devices as one dense block. It has the layout and dtype of the host's side, so that any
+// transposing, converting and broadcasting is left to the GPU.
+
+#include "src/ops/transfer.h"
+
+#include "src/core/scalar.h"
+#include "src/ops/copy.h"
+
+namespace tensor {
+namespace {
+
+bool has_layout(const TensorImpl& tensor, const View& layout) {
+  return tensor.dtype == layout.dtype && tensor.sizes() == layout.sizes &&
+         same_strides(layout.sizes, tensor.strides(), layout.strides);
+}
+
+/// One side of a transfer: the tensor itself if it is laid out as the block is, and otherwise a temporary that is.
+class End {
+ public:
+  End(const char* op, const TensorImpl& tensor, const View& block, bool must_be_pinned)
+      : site_{op, tensor.device()}, tensor_(tensor) {
+    const bool pins = must_be_pinned && tensor.device().is_cpu();
+    if (has_layout(tensor, block) && (!pins || tensor.storage->pinned)) return;
+    temporary_ = allocate(op, block.sizes, block.strides, block.dtype, tensor.device(), pins);
+  }
+
+  const TensorImpl& block() const { return temporary_.defined() ? impl_of(site_.op, temporary_) : tensor_; }
+  void pack() const {
+    if (temporary_.defined()) copy_elements(site_, block().view(), tensor_.view());
+  }
+  void unpack() const {
+    if (temporary_.defined()) copy_elements(site_, tensor_.view(), block().view());
+  }
+
+ private:
+  Site site_;
+  const TensorImpl& tensor_;
+  Tensor temporary_;
+};
+
+}  // namespace
+
+void copy_across_devices(const char* op, const TensorImpl& destination, const TensorImpl& source, bool non_blocking) {
+  GpuBackend& gpu = cuda_backend();
+  const bool from_host = source.device().is_cpu();
+  const bool to_host = destination.device().is_cpu();
+  const Site site{op, from_host ? destination.device() : source.device()};
+  const bool waits = from_host ? !non_blocking : to_host && !(non_blocking && destination.storage->pinned);
+  if (waits) check_may_wait(op);
+
+  const TensorImpl& host = from_host ? source : destination;
+  if (!waits && host.storage->pinned && !is_dense(host)) {
+    // The host could only pack or unpack out of the stream's order, so a kernel goes to its memory directly.
+    copy_elements(site, destination.view(), source.view());
+    return gpu.hold(site, host.storage->memory);
+  }
+
+  const Tensor distinct = make_view(source, distinct_sizes(source.view()), source.strides(), source.offset);
+  const TensorImpl& model = to_host ? destination : impl_of(op, distinct);
+  const Dims strides = strides_like(op, model);
+  const View block{nullptr, model.dtype, model.sizes(), strides};
+  const End from(op, impl_of(op, distinct), block, !waits);
+  const End to(op, destination, block, !waits);
+  const int64_t bytes = model.numel() * block.element_bytes();
+
+  // Earlier copies in the stream may still be filling the pinned memory that the host is about to pack.
+  if (waits && from_host && source.storage->pinned && !is_dense(source)) gpu.wait(site);
+  from.pack();
+  if (from_host || to_host) {
+    gpu.copy_bytes(site, to.block().data(), from.block().data(), bytes);
+    if (!waits) gpu.hold(site, (from_host ? from : to).block().storage->memory);
+  } else {
+    gpu.send(site, destination.device(), to.block().data(), from.block().data(), bytes);
+  }
+  if (waits) gpu.wait(site);
+  to.unpack();
+}
+
+Scalar fetch_element(const char* op, const TensorImpl& tensor) {
+  check_may_wait(op);
+  // A kernel that writes to the host follows the one before it sooner than the copy engine can.
+  const Site site{op, tensor.device()};
+
+  const Memory slot = cuda_backend().allocate_pinned(site, sizeof(double));
+  copy_elements(site, {slot.data(), tensor.dtype, {}, {}}, {tensor.data(), tensor.dtype, {}, {}});
+  cuda_backend().wait(site);
+  return load_scalar(slot.data(), tensor.dtype);
+}
+
+}  // namespace tensor
