@@ -15,8 +15,15 @@ target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads BLAS::BLAS t
 target_link_options(tensor PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
 set_target_properties(tensor PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# The installed library finds BLAS and SLEEF where this build did, which may be inside the source tree.
+foreach(library IN LISTS BLAS_LIBRARIES TENSOR_SLEEF_LIBRARY)
+  cmake_path(GET library PARENT_PATH folder)
+  if(IS_ABSOLUTE "${folder}" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    set_property(TARGET tensor APPEND PROPERTY INSTALL_RPATH ${folder})
+  endif()
+endforeach()
 
 # Always optimised and fully inlined, so that no shared inline function is left compiled for a wider instruction set
 # than its other callers may have. The test `simd_objects_share_no_code` checks that.

@@ -94,9 +94,9 @@ TENSOR_API Tensor isclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, 
 
 namespace detail {
 
-#define TENSOR_BINARY_METHODS(name)                                              \
-  Self name(const Operand& b) const { return tensor::name(self(), b); }          \
-  Self& name##_(const Operand& b) const { return tensor::name##_(target(), b); } \
+#define TENSOR_BINARY_METHODS(name)                                               \
+  Self name(const Operand& b) const { TENSOR_FORWARD(name, self(), b); }          \
+  Self& name##_(const Operand& b) const { TENSOR_FORWARD(name##_, target(), b); } \
   static_assert(true)
 
 template <class Self>
@@ -129,14 +129,14 @@ class BinaryMethods : public Methods<Self, BinaryMethods<Self>> {
   TENSOR_BINARY_METHODS(clamp_min);
   TENSOR_BINARY_METHODS(clamp_max);
 
-  Self add(const Operand& b, const Scalar& alpha = 1) const { return tensor::add(self(), b, alpha); }
-  Self& add_(const Operand& b, const Scalar& alpha = 1) const { return tensor::add_(target(), b, alpha); }
-  Self sub(const Operand& b, const Scalar& alpha = 1) const { return tensor::sub(self(), b, alpha); }
-  Self& sub_(const Operand& b, const Scalar& alpha = 1) const { return tensor::sub_(target(), b, alpha); }
-  Self div(const Operand& b, RoundingMode rounding_mode) const { return tensor::div(self(), b, rounding_mode); }
-  Self& div_(const Operand& b, RoundingMode rounding_mode) const { return tensor::div_(target(), b, rounding_mode); }
+  Self add(const Operand& b, const Scalar& alpha = 1) const { TENSOR_FORWARD(add, self(), b, alpha); }
+  Self& add_(const Operand& b, const Scalar& alpha = 1) const { TENSOR_FORWARD(add_, target(), b, alpha); }
+  Self sub(const Operand& b, const Scalar& alpha = 1) const { TENSOR_FORWARD(sub, self(), b, alpha); }
+  Self& sub_(const Operand& b, const Scalar& alpha = 1) const { TENSOR_FORWARD(sub_, target(), b, alpha); }
+  Self div(const Operand& b, RoundingMode rounding_mode) const { TENSOR_FORWARD(div, self(), b, rounding_mode); }
+  Self& div_(const Operand& b, RoundingMode rounding_mode) const { TENSOR_FORWARD(div_, target(), b, rounding_mode); }
   Self isclose(const Self& b, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const {
-    return tensor::isclose(self(), b, rtol, atol, equal_nan);
+    TENSOR_FORWARD(isclose, self(), b, rtol, atol, equal_nan);
   }
 };
 

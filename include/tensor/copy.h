@@ -40,13 +40,13 @@ template <class Self>
 class CopyMethods : public Methods<Self, CopyMethods<Self>> {
   TENSOR_METHODS_OF(CopyMethods)
   Self& copy_(const Self& source, bool non_blocking = false) const {
-    return tensor::copy_(target(), source, non_blocking);
+    TENSOR_FORWARD(copy_, target(), source, non_blocking);
   }
-  Self clone(std::optional<MemoryFormat> format = {}) const { return tensor::clone(self(), format); }
-  Self contiguous(MemoryFormat format = MemoryFormat::Contiguous) const { return tensor::contiguous(self(), format); }
+  Self clone(std::optional<MemoryFormat> format = {}) const { TENSOR_FORWARD(clone, self(), format); }
+  Self contiguous(MemoryFormat format = MemoryFormat::Contiguous) const { TENSOR_FORWARD(contiguous, self(), format); }
   Self to(const TensorOptions& options = {}, bool non_blocking = false, bool copy = false,
           std::optional<MemoryFormat> format = {}) const {
-    return tensor::to(self(), options, non_blocking, copy, format);
+    TENSOR_FORWARD(to, self(), options, non_blocking, copy, format);
   }
   Self to(Device device, ScalarType dtype, bool non_blocking = false, bool copy = false,
           std::optional<MemoryFormat> format = {}) const {
@@ -58,16 +58,16 @@ class CopyMethods : public Methods<Self, CopyMethods<Self>> {
   }
   Self cpu() const { return to(kCPU); }
   Self cuda() const { return self().is_cuda() ? self() : to(kCUDA); }
-  Self pin_memory() const { return tensor::pin_memory(self()); }
+  Self pin_memory() const { TENSOR_FORWARD(pin_memory, self()); }
   Self toType(ScalarType dtype) const { return to(dtype); }
   Self type_as(const Self& other) const { return to(other); }
-  Self& fill_(const Operand& value) const { return tensor::fill_(target(), value); }
-  Self& zero_() const { return tensor::zero_(target()); }
-  Self repeat(IntArrayRef repeats) const { return tensor::repeat(self(), repeats); }
-  Self flip(IntArrayRef dims) const { return tensor::flip(self(), dims); }
-  Self roll(IntArrayRef shifts, IntArrayRef dims = {}) const { return tensor::roll(self(), shifts, dims); }
+  Self& fill_(const Operand& value) const { TENSOR_FORWARD(fill_, target(), value); }
+  Self& zero_() const { TENSOR_FORWARD(zero_, target()); }
+  Self repeat(IntArrayRef repeats) const { TENSOR_FORWARD(repeat, self(), repeats); }
+  Self flip(IntArrayRef dims) const { TENSOR_FORWARD(flip, self(), dims); }
+  Self roll(IntArrayRef shifts, IntArrayRef dims = {}) const { TENSOR_FORWARD(roll, self(), shifts, dims); }
 
-  Scalar item() const { return tensor::item(self()); }
+  Scalar item() const { TENSOR_FORWARD(item, self()); }
   template <class T>
   T item() const {
     return item().template to<T>();

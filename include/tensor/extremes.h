@@ -57,22 +57,22 @@ namespace detail {
 template <class Self>
 class ExtremesMethods : public Methods<Self, ExtremesMethods<Self>> {
   TENSOR_METHODS_OF(ExtremesMethods)
-  Self amax(IntArrayRef dims = {}, bool keepdim = false) const { return tensor::amax(self(), dims, keepdim); }
-  Self amin(IntArrayRef dims = {}, bool keepdim = false) const { return tensor::amin(self(), dims, keepdim); }
+  Self amax(IntArrayRef dims = {}, bool keepdim = false) const { TENSOR_FORWARD(amax, self(), dims, keepdim); }
+  Self amin(IntArrayRef dims = {}, bool keepdim = false) const { TENSOR_FORWARD(amin, self(), dims, keepdim); }
   std::tuple<Self, Self> aminmax(OptionalIntArrayRef dims = {}, bool keepdim = false) const {
-    return tensor::aminmax(self(), dims, keepdim);
+    TENSOR_FORWARD(aminmax, self(), dims, keepdim);
   }
-  std::tuple<Self, Self> max(int64_t dim, bool keepdim = false) const { return tensor::max(self(), dim, keepdim); }
-  Self max() const { return tensor::max(self()); }
-  Self max(const Self& other) const { return tensor::max(self(), other); }
-  std::tuple<Self, Self> min(int64_t dim, bool keepdim = false) const { return tensor::min(self(), dim, keepdim); }
-  Self min() const { return tensor::min(self()); }
-  Self min(const Self& other) const { return tensor::min(self(), other); }
+  std::tuple<Self, Self> max(int64_t dim, bool keepdim = false) const { TENSOR_FORWARD(max, self(), dim, keepdim); }
+  Self max() const { TENSOR_FORWARD(max, self()); }
+  Self max(const Self& other) const { TENSOR_FORWARD(max, self(), other); }
+  std::tuple<Self, Self> min(int64_t dim, bool keepdim = false) const { TENSOR_FORWARD(min, self(), dim, keepdim); }
+  Self min() const { TENSOR_FORWARD(min, self()); }
+  Self min(const Self& other) const { TENSOR_FORWARD(min, self(), other); }
   Self argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const {
-    return tensor::argmax(self(), dim, keepdim);
+    TENSOR_FORWARD(argmax, self(), dim, keepdim);
   }
   Self argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const {
-    return tensor::argmin(self(), dim, keepdim);
+    TENSOR_FORWARD(argmin, self(), dim, keepdim);
   }
 };
 

@@ -69,8 +69,8 @@ TENSOR_API Tensor from_values(const void* values, size_t count, ScalarType dtype
 /// A vector with a copy of the values. Without `options` it has their type; with them, the options' dtype.
 template <Element T, class Result = Tensor>
 Result tensor(ArrayRef<T> values, const TensorOptions& options = CppTypeToScalarType<T>::value) {
-  return detail::from_values(static_cast<const T*>(values.data()), values.size(), CppTypeToScalarType<T>::value,
-                             options);
+  using detail::from_values;
+  return from_values(static_cast<const T*>(values.data()), values.size(), CppTypeToScalarType<T>::value, options);
 }
 template <Element T, class Result = Tensor>
 Result tensor(std::initializer_list<T> values, const TensorOptions& options = CppTypeToScalarType<T>::value) {
@@ -80,7 +80,8 @@ template <Element T, class Result = Tensor>
 Result tensor(const std::vector<T>& values, const TensorOptions& options = CppTypeToScalarType<T>::value) {
   if constexpr (std::is_same_v<T, bool>) {
     const std::vector<uint8_t> bytes(values.begin(), values.end());
-    return detail::from_values(bytes.data(), values.size(), kBool, options);
+    using detail::from_values;
+    return from_values(bytes.data(), values.size(), kBool, options);
   } else {
     return tensor(ArrayRef<T>(values), options);
   }

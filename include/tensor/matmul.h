@@ -13,7 +13,7 @@ namespace detail {
 template <class Self>
 class MatmulMethods : public Methods<Self, MatmulMethods<Self>> {
   TENSOR_METHODS_OF(MatmulMethods)
-  Self mm(const Self& other) const { return tensor::mm(self(), other); }
+  Self mm(const Self& other) const { TENSOR_FORWARD(mm, self(), other); }
 };
 
 }  // namespace detail

@@ -38,17 +38,17 @@ class NormMethods : public Methods<Self, NormMethods<Self>> {
   TENSOR_METHODS_OF(NormMethods)
   Self norm(const std::optional<Scalar>& p = {}, IntArrayRef dims = {}, bool keepdim = false,
             std::optional<ScalarType> dtype = {}) const {
-    return tensor::norm(self(), p, dims, keepdim, dtype);
+    TENSOR_FORWARD(norm, self(), p, dims, keepdim, dtype);
   }
   Self norm(const std::optional<Scalar>& p, std::optional<ScalarType> dtype) const {
-    return tensor::norm(self(), p, dtype);
+    TENSOR_FORWARD(norm, self(), p, dtype);
   }
-  Self dist(const Self& other, const Scalar& p = 2) const { return tensor::dist(self(), other, p); }
+  Self dist(const Self& other, const Scalar& p = 2) const { TENSOR_FORWARD(dist, self(), other, p); }
   Self renorm(const Scalar& p, int64_t dim, const Scalar& maxnorm) const {
-    return tensor::renorm(self(), p, dim, maxnorm);
+    TENSOR_FORWARD(renorm, self(), p, dim, maxnorm);
   }
   Self& renorm_(const Scalar& p, int64_t dim, const Scalar& maxnorm) const {
-    return tensor::renorm_(target(), p, dim, maxnorm);
+    TENSOR_FORWARD(renorm_, target(), p, dim, maxnorm);
   }
 };
 

@@ -99,37 +99,37 @@ namespace detail {
 template <class Self>
 class ReduceMethods : public Methods<Self, ReduceMethods<Self>> {
   TENSOR_METHODS_OF(ReduceMethods)
-  Self sum(std::optional<ScalarType> dtype = {}) const { return tensor::sum(self(), dtype); }
+  Self sum(std::optional<ScalarType> dtype = {}) const { TENSOR_FORWARD(sum, self(), dtype); }
   Self sum(OptionalIntArrayRef dims, bool keepdim = false, std::optional<ScalarType> dtype = {}) const {
-    return tensor::sum(self(), dims, keepdim, dtype);
+    TENSOR_FORWARD(sum, self(), dims, keepdim, dtype);
   }
-  Self prod(std::optional<ScalarType> dtype = {}) const { return tensor::prod(self(), dtype); }
+  Self prod(std::optional<ScalarType> dtype = {}) const { TENSOR_FORWARD(prod, self(), dtype); }
   Self prod(OptionalIntArrayRef dims, bool keepdim = false, std::optional<ScalarType> dtype = {}) const {
-    return tensor::prod(self(), dims, keepdim, dtype);
+    TENSOR_FORWARD(prod, self(), dims, keepdim, dtype);
   }
-  Self mean(std::optional<ScalarType> dtype = {}) const { return tensor::mean(self(), dtype); }
+  Self mean(std::optional<ScalarType> dtype = {}) const { TENSOR_FORWARD(mean, self(), dtype); }
   Self mean(OptionalIntArrayRef dims, bool keepdim = false, std::optional<ScalarType> dtype = {}) const {
-    return tensor::mean(self(), dims, keepdim, dtype);
+    TENSOR_FORWARD(mean, self(), dims, keepdim, dtype);
   }
   Self var(OptionalIntArrayRef dims = {}, Correction correction = {}, bool keepdim = false) const {
-    return tensor::var(self(), dims, correction, keepdim);
+    TENSOR_FORWARD(var, self(), dims, correction, keepdim);
   }
   Self var(std::same_as<bool> auto unbiased) const { return var({}, unbiased); }
   Self std(OptionalIntArrayRef dims = {}, Correction correction = {}, bool keepdim = false) const {
-    return tensor::std(self(), dims, correction, keepdim);
+    TENSOR_FORWARD(std, self(), dims, correction, keepdim);
   }
   Self std(std::same_as<bool> auto unbiased) const { return std({}, unbiased); }
-  Self logsumexp(IntArrayRef dims, bool keepdim = false) const { return tensor::logsumexp(self(), dims, keepdim); }
-  Self all() const { return tensor::all(self()); }
-  Self all(OptionalIntArrayRef dims, bool keepdim = false) const { return tensor::all(self(), dims, keepdim); }
-  Self any() const { return tensor::any(self()); }
-  Self any(OptionalIntArrayRef dims, bool keepdim = false) const { return tensor::any(self(), dims, keepdim); }
-  Self count_nonzero(OptionalIntArrayRef dims = {}) const { return tensor::count_nonzero(self(), dims); }
-  bool equal(const Self& other) const { return tensor::equal(self(), other); }
+  Self logsumexp(IntArrayRef dims, bool keepdim = false) const { TENSOR_FORWARD(logsumexp, self(), dims, keepdim); }
+  Self all() const { TENSOR_FORWARD(all, self()); }
+  Self all(OptionalIntArrayRef dims, bool keepdim = false) const { TENSOR_FORWARD(all, self(), dims, keepdim); }
+  Self any() const { TENSOR_FORWARD(any, self()); }
+  Self any(OptionalIntArrayRef dims, bool keepdim = false) const { TENSOR_FORWARD(any, self(), dims, keepdim); }
+  Self count_nonzero(OptionalIntArrayRef dims = {}) const { TENSOR_FORWARD(count_nonzero, self(), dims); }
+  bool equal(const Self& other) const { TENSOR_FORWARD(equal, self(), other); }
   bool allclose(const Self& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const {
-    return tensor::allclose(self(), other, rtol, atol, equal_nan);
+    TENSOR_FORWARD(allclose, self(), other, rtol, atol, equal_nan);
   }
-  bool is_nonzero() const { return tensor::is_nonzero(self()); }
+  bool is_nonzero() const { TENSOR_FORWARD(is_nonzero, self()); }
 };
 
 }  // namespace detail

@@ -87,5 +87,6 @@ TENSOR_OPERATOR(>=, ge);
 
 #undef TENSOR_OPERATOR
 #undef TENSOR_METHODS_OF
+#undef TENSOR_FORWARD
 
 }  // namespace tensor

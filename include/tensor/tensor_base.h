@@ -138,3 +138,8 @@ class Methods {
   using Methods<Self, Family<Self>>::target; \
                                              \
  public:
+
+/// A method's body. The call is unqualified because nvcc rejects a qualified one while Tensor is incomplete.
+#define TENSOR_FORWARD(function, ...) \
+  using tensor::function;             \
+  return function(__VA_ARGS__)

@@ -42,26 +42,26 @@ template <class Self>
 class TernaryMethods : public Methods<Self, TernaryMethods<Self>> {
   TENSOR_METHODS_OF(TernaryMethods)
   /// This tensor where `condition` is true, otherwise `other`.
-  Self where(const Self& condition, const Operand& other) const { return tensor::where(condition, self(), other); }
-  Self masked_fill(const Self& mask, const Operand& value) const { return tensor::masked_fill(self(), mask, value); }
+  Self where(const Self& condition, const Operand& other) const { TENSOR_FORWARD(where, condition, self(), other); }
+  Self masked_fill(const Self& mask, const Operand& value) const { TENSOR_FORWARD(masked_fill, self(), mask, value); }
   Self& masked_fill_(const Self& mask, const Operand& value) const {
-    return tensor::masked_fill_(target(), mask, value);
+    TENSOR_FORWARD(masked_fill_, target(), mask, value);
   }
-  Self clamp(const Operand& min, const Operand& max = {}) const { return tensor::clamp(self(), min, max); }
-  Self& clamp_(const Operand& min, const Operand& max = {}) const { return tensor::clamp_(target(), min, max); }
-  Self lerp(const Self& end, const Operand& weight) const { return tensor::lerp(self(), end, weight); }
-  Self& lerp_(const Self& end, const Operand& weight) const { return tensor::lerp_(target(), end, weight); }
+  Self clamp(const Operand& min, const Operand& max = {}) const { TENSOR_FORWARD(clamp, self(), min, max); }
+  Self& clamp_(const Operand& min, const Operand& max = {}) const { TENSOR_FORWARD(clamp_, target(), min, max); }
+  Self lerp(const Self& end, const Operand& weight) const { TENSOR_FORWARD(lerp, self(), end, weight); }
+  Self& lerp_(const Self& end, const Operand& weight) const { TENSOR_FORWARD(lerp_, target(), end, weight); }
   Self addcmul(const Self& a, const Self& b, const Scalar& value = 1) const {
-    return tensor::addcmul(self(), a, b, value);
+    TENSOR_FORWARD(addcmul, self(), a, b, value);
   }
   Self& addcmul_(const Self& a, const Self& b, const Scalar& value = 1) const {
-    return tensor::addcmul_(target(), a, b, value);
+    TENSOR_FORWARD(addcmul_, target(), a, b, value);
   }
   Self addcdiv(const Self& a, const Self& b, const Scalar& value = 1) const {
-    return tensor::addcdiv(self(), a, b, value);
+    TENSOR_FORWARD(addcdiv, self(), a, b, value);
   }
   Self& addcdiv_(const Self& a, const Self& b, const Scalar& value = 1) const {
-    return tensor::addcdiv_(target(), a, b, value);
+    TENSOR_FORWARD(addcdiv_, target(), a, b, value);
   }
 };
 

@@ -119,9 +119,9 @@ TENSOR_API Tensor& gelu_out(Tensor& out, const Tensor& self, std::string_view ap
 
 namespace detail {
 
-#define TENSOR_UNARY_METHODS(name)                            \
-  Self name() const { return tensor::name(self()); }          \
-  Self& name##_() const { return tensor::name##_(target()); } \
+#define TENSOR_UNARY_METHODS(name)                             \
+  Self name() const { TENSOR_FORWARD(name, self()); }          \
+  Self& name##_() const { TENSOR_FORWARD(name##_, target()); } \
   static_assert(true)
 
 template <class Self>
@@ -163,18 +163,18 @@ class UnaryMethods : public Methods<Self, UnaryMethods<Self>> {
   TENSOR_UNARY_METHODS(relu);
   TENSOR_UNARY_METHODS(silu);
 
-  Self isnan() const { return tensor::isnan(self()); }
-  Self isinf() const { return tensor::isinf(self()); }
-  Self isfinite() const { return tensor::isfinite(self()); }
-  Self logit(std::optional<double> eps = {}) const { return tensor::logit(self(), eps); }
-  Self& logit_(std::optional<double> eps = {}) const { return tensor::logit_(target(), eps); }
+  Self isnan() const { TENSOR_FORWARD(isnan, self()); }
+  Self isinf() const { TENSOR_FORWARD(isinf, self()); }
+  Self isfinite() const { TENSOR_FORWARD(isfinite, self()); }
+  Self logit(std::optional<double> eps = {}) const { TENSOR_FORWARD(logit, self(), eps); }
+  Self& logit_(std::optional<double> eps = {}) const { TENSOR_FORWARD(logit_, target(), eps); }
   Self nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
                   std::optional<double> neginf = {}) const {
-    return tensor::nan_to_num(self(), nan, posinf, neginf);
+    TENSOR_FORWARD(nan_to_num, self(), nan, posinf, neginf);
   }
   Self& nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
                     std::optional<double> neginf = {}) const {
-    return tensor::nan_to_num_(target(), nan, posinf, neginf);
+    TENSOR_FORWARD(nan_to_num_, target(), nan, posinf, neginf);
   }
 };
 

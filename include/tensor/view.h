@@ -87,57 +87,57 @@ template <class Self>
 class ViewMethods : public Methods<Self, ViewMethods<Self>> {
   TENSOR_METHODS_OF(ViewMethods)
   Self as_strided(IntArrayRef sizes, IntArrayRef strides, std::optional<int64_t> storage_offset = {}) const {
-    return tensor::as_strided(self(), sizes, strides, storage_offset);
+    TENSOR_FORWARD(as_strided, self(), sizes, strides, storage_offset);
   }
-  Self alias() const { return tensor::alias(self()); }
-  Self view(IntArrayRef sizes) const { return tensor::view(self(), sizes); }
+  Self alias() const { TENSOR_FORWARD(alias, self()); }
+  Self view(IntArrayRef sizes) const { TENSOR_FORWARD(view, self(), sizes); }
   Self view(std::initializer_list<int64_t> sizes) const { return view(IntArrayRef(sizes)); }
-  Self view(ScalarType dtype) const { return tensor::view(self(), dtype); }
+  Self view(ScalarType dtype) const { TENSOR_FORWARD(view, self(), dtype); }
   Self view_as(const Self& other) const { return view(other.sizes()); }
-  Self reshape(IntArrayRef sizes) const { return tensor::reshape(self(), sizes); }
+  Self reshape(IntArrayRef sizes) const { TENSOR_FORWARD(reshape, self(), sizes); }
   Self reshape_as(const Self& other) const { return reshape(other.sizes()); }
   Self flatten(int64_t start_dim = 0, int64_t end_dim = -1) const {
-    return tensor::flatten(self(), start_dim, end_dim);
+    TENSOR_FORWARD(flatten, self(), start_dim, end_dim);
   }
-  Self unflatten(int64_t dim, IntArrayRef sizes) const { return tensor::unflatten(self(), dim, sizes); }
-  Self squeeze() const { return tensor::squeeze(self()); }
-  Self squeeze(int64_t dim) const { return tensor::squeeze(self(), dim); }
-  Self squeeze(IntArrayRef dims) const { return tensor::squeeze(self(), dims); }
-  Self unsqueeze(int64_t dim) const { return tensor::unsqueeze(self(), dim); }
-  Self expand(IntArrayRef sizes, bool /*implicit*/ = false) const { return tensor::expand(self(), sizes); }
+  Self unflatten(int64_t dim, IntArrayRef sizes) const { TENSOR_FORWARD(unflatten, self(), dim, sizes); }
+  Self squeeze() const { TENSOR_FORWARD(squeeze, self()); }
+  Self squeeze(int64_t dim) const { TENSOR_FORWARD(squeeze, self(), dim); }
+  Self squeeze(IntArrayRef dims) const { TENSOR_FORWARD(squeeze, self(), dims); }
+  Self unsqueeze(int64_t dim) const { TENSOR_FORWARD(unsqueeze, self(), dim); }
+  Self expand(IntArrayRef sizes, bool /*implicit*/ = false) const { TENSOR_FORWARD(expand, self(), sizes); }
   Self expand_as(const Self& other) const { return expand(other.sizes()); }
-  Self broadcast_to(IntArrayRef sizes) const { return tensor::broadcast_to(self(), sizes); }
+  Self broadcast_to(IntArrayRef sizes) const { TENSOR_FORWARD(broadcast_to, self(), sizes); }
 
-  Self permute(IntArrayRef dims) const { return tensor::permute(self(), dims); }
-  Self transpose(int64_t dim0, int64_t dim1) const { return tensor::transpose(self(), dim0, dim1); }
-  Self t() const { return tensor::t(self()); }
-  Self mT() const { return tensor::mT(self()); }
+  Self permute(IntArrayRef dims) const { TENSOR_FORWARD(permute, self(), dims); }
+  Self transpose(int64_t dim0, int64_t dim1) const { TENSOR_FORWARD(transpose, self(), dim0, dim1); }
+  Self t() const { TENSOR_FORWARD(t, self()); }
+  Self mT() const { TENSOR_FORWARD(mT, self()); }
   Self movedim(IntArrayRef source, IntArrayRef destination) const {
-    return tensor::movedim(self(), source, destination);
+    TENSOR_FORWARD(movedim, self(), source, destination);
   }
-  Self movedim(int64_t source, int64_t destination) const { return tensor::movedim(self(), source, destination); }
+  Self movedim(int64_t source, int64_t destination) const { TENSOR_FORWARD(movedim, self(), source, destination); }
 
-  Self narrow(int64_t dim, int64_t start, int64_t length) const { return tensor::narrow(self(), dim, start, length); }
-  Self select(int64_t dim, int64_t index) const { return tensor::select(self(), dim, index); }
+  Self narrow(int64_t dim, int64_t start, int64_t length) const { TENSOR_FORWARD(narrow, self(), dim, start, length); }
+  Self select(int64_t dim, int64_t index) const { TENSOR_FORWARD(select, self(), dim, index); }
   Self slice(int64_t dim = 0, std::optional<int64_t> start = {}, std::optional<int64_t> end = {},
              int64_t step = 1) const {
-    return tensor::slice(self(), dim, start, end, step);
+    TENSOR_FORWARD(slice, self(), dim, start, end, step);
   }
   Self operator[](int64_t index) const { return select(0, index); }
   /// `index` is a 0-dimensional integer tensor, whose value is read on the host.
   Self operator[](const Self& index) const { return select(0, index_value(index)); }
   Self diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const {
-    return tensor::diagonal(self(), offset, dim1, dim2);
+    TENSOR_FORWARD(diagonal, self(), offset, dim1, dim2);
   }
-  Self unfold(int64_t dim, int64_t size, int64_t step) const { return tensor::unfold(self(), dim, size, step); }
+  Self unfold(int64_t dim, int64_t size, int64_t step) const { TENSOR_FORWARD(unfold, self(), dim, size, step); }
 
-  std::vector<Self> split(int64_t split_size, int64_t dim = 0) const { return tensor::split(self(), split_size, dim); }
+  std::vector<Self> split(int64_t split_size, int64_t dim = 0) const { TENSOR_FORWARD(split, self(), split_size, dim); }
   std::vector<Self> split(IntArrayRef split_sizes, int64_t dim = 0) const { return split_with_sizes(split_sizes, dim); }
   std::vector<Self> split_with_sizes(IntArrayRef split_sizes, int64_t dim = 0) const {
-    return tensor::split_with_sizes(self(), split_sizes, dim);
+    TENSOR_FORWARD(split_with_sizes, self(), split_sizes, dim);
   }
-  std::vector<Self> chunk(int64_t chunks, int64_t dim = 0) const { return tensor::chunk(self(), chunks, dim); }
-  std::vector<Self> unbind(int64_t dim = 0) const { return tensor::unbind(self(), dim); }
+  std::vector<Self> chunk(int64_t chunks, int64_t dim = 0) const { TENSOR_FORWARD(chunk, self(), chunks, dim); }
+  std::vector<Self> unbind(int64_t dim = 0) const { TENSOR_FORWARD(unbind, self(), dim); }
 
   // The in-place views change this tensor's layout and leave its elements alone.
   Self& squeeze_() const { return set_(squeeze()); }
@@ -151,19 +151,19 @@ class ViewMethods : public Methods<Self, ViewMethods<Self>> {
   }
   /// Becomes an empty vector with a Storage of its own.
   Self& set_() const { return set_(self().new_empty({0})); }
-  Self& set_(const Self& source) const { return tensor::set_(target(), source); }
+  Self& set_(const Self& source) const { TENSOR_FORWARD(set_, target(), source); }
   /// Becomes a vector over the whole Storage.
   Self& set_(const Storage& source) const {
     return set_(source, 0, static_cast<int64_t>(source.nbytes() / self().itemsize()));
   }
   Self& set_(const Storage& source, int64_t storage_offset, IntArrayRef sizes, IntArrayRef strides = {}) const {
-    return tensor::set_(target(), source, storage_offset, sizes, strides);
+    TENSOR_FORWARD(set_, target(), source, storage_offset, sizes, strides);
   }
   const Self& resize_(IntArrayRef sizes, std::optional<MemoryFormat> format = {}) const {
-    return tensor::resize_(self(), sizes, format);
+    TENSOR_FORWARD(resize_, self(), sizes, format);
   }
   const Self& resize_as_(const Self& other, std::optional<MemoryFormat> format = {}) const {
-    return tensor::resize_as_(self(), other, format);
+    TENSOR_FORWARD(resize_as_, self(), other, format);
   }
 };
 
