@@ -102,14 +102,16 @@ void CachingAllocator::evict(Tenant* tenant) noexcept {
   delete tenant;
 }
 
-void CachingAllocator::collect(const char* op) {
-  for (size_t i = 0; i < leaving_.size();) {
-    if (leaving_[i]->is_needed(op)) {
-      ++i;
-      continue;
+void CachingAllocator::collect(const char* op, bool thorough) {
+  for (auto tenant = leaving_.begin(); tenant != leaving_.end();) {
+    if (!(*tenant)->is_needed(op)) {
+      evict(*tenant);
+      tenant = leaving_.erase(tenant);
+    } else if (thorough) {
+      ++tenant;
+    } else {
+      return;
     }
-    evict(std::exchange(leaving_[i], leaving_.back()));
-    leaving_.pop_back();
   }
 }
 
@@ -129,9 +131,9 @@ CachingAllocator::Pool& CachingAllocator::pool_for(const char* op, const void* o
 }
 
 BlockPool::Block* CachingAllocator::take_or_grow(const char* op, Pool& pool, int64_t bytes) {
+  collect(op, /*thorough=*/false);
   if (BlockPool::Block* block = pool.blocks.take(bytes)) return block;
-  // Polling costs a call for each waiting block, so it is left until it can save growing.
-  collect(op);
+  collect(op, /*thorough=*/true);
   if (BlockPool::Block* block = pool.blocks.take(bytes)) return block;
   const int64_t added =
       pool.blocks.grow(op, custom_ != nullptr ? custom_ : pool.source, bytes, limit_ - stats_.reserved_bytes);
@@ -186,7 +188,7 @@ void CachingAllocator::drain_and_shrink(const char* op) {
       if (use.end) use.end->wait_on_host(op);
     }
   }
-  collect(op);
+  collect(op, /*thorough=*/true);
   if (device_.is_cuda()) {
     // A cached block is free only for work that is queued behind its last user.
     const DeviceScope scope({op, device_});
@@ -221,7 +223,7 @@ void CachingAllocator::set_limit(int64_t bytes) {
 
 MemoryStats CachingAllocator::stats(const char* op) {
   const std::scoped_lock lock(mutex_);
-  collect(op);
+  collect(op, /*thorough=*/true);
   return stats_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -56,15 +57,16 @@ class CachingAllocator {
   Pool& pool_for(const char* op, const void* owner, int64_t bytes);
   BlockPool::Block* take_or_grow(const char* op, Pool& pool, int64_t bytes);
   void evict(Tenant* tenant) noexcept;
-  void collect(const char* op);
+  /// Each block costs a call to the driver, so unless it is `thorough` this stops at the first that is still needed.
+  void collect(const char* op, bool thorough);
   void drain_and_shrink(const char* op);
   [[noreturn]] void fail_out_of_memory(const char* op, int64_t bytes) const;
 
   Device device_;
   std::mutex mutex_;
   std::map<PoolKey, Pool> pools_;
-  /// Freed, but still needed by a stream.
-  std::vector<Tenant*> leaving_;
+  /// Freed, oldest first, but still needed by a stream.
+  std::deque<Tenant*> leaving_;
   std::shared_ptr<Source> custom_;
   std::set<int> visitors_;
   int64_t limit_ = INT64_MAX;
