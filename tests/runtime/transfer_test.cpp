@@ -80,6 +80,21 @@ TEST_CASE("a blocking copy to pinned memory has finished when it returns", "[run
   });
 }
 
+TEST_CASE("pageable copies around the sizes at which they go in chunks", "[runtime][cuda]") {
+  constexpr int64_t kChunk = 1 << 20;
+  for (const int64_t size : {2 * kChunk - 1, 2 * kChunk, 2 * kChunk + 1, 5 * kChunk + 3}) {
+    twice([&](int round) {
+      const Tensor host = arange(round, size + round, kInt);
+      const Tensor device = arange(round, size + round, dtype(kInt).device(gpu()));
+      delay();
+      const Tensor sent = host.to(gpu());
+      CHECK(sent.equal(device));
+      delay();
+      CHECK(sent.neg().cpu().equal(-host));
+    });
+  }
+}
+
 TEST_CASE("a freed pinned block is reused at once, but not while a copy from it is queued", "[runtime][cuda]") {
   for (const DeviceIndex index : {0, 1}) {
     for (const int64_t step : {1, 2}) {
