@@ -38,13 +38,16 @@ class End {
   Tensor temporary_;
 };
 
-/// The driver passes pageable memory through pinned buffers on one thread. From this size on, it is quicker to do that
-/// here with all of them, one half of a buffer at a time while the GPU works on the other.
+/// The driver passes pageable memory through pinned buffers on one thread. From two chunks on, it is quicker to do that
+/// here with several, one half of a buffer at a time while the GPU works on the other.
 constexpr int64_t kChunkBytes = int64_t{4} << 20;
+constexpr int kThreadsToBeatDriver = 4;
 
-void copy_pageable(const Site& site, bool from_host, char* destination, char* source, int64_t bytes) {
+/// The last chunk to a GPU is only queued.
+void copy_pageable(const Site& site, const Memory& buffer, bool from_host, char* destination, char* source,
+                   int64_t bytes) {
   GpuBackend& gpu = cuda_backend();
-  const Memory buffer = gpu.allocate_pinned(site, 2 * kChunkBytes);
+
   const auto half = [&](int64_t first) { return buffer.data() + first % (2 * kChunkBytes); };
   const auto copy_chunk = [&](bool on_host, char* to, char* from, int64_t first) {
     const int64_t count = std::min(bytes - first, kChunkBytes);
@@ -59,7 +62,6 @@ void copy_pageable(const Site& site, bool from_host, char* destination, char* so
     if (previous >= 0) copy_chunk(/*on_host=*/!from_host, destination + previous, half(previous), previous);
     if (from_host && first < bytes) copy_chunk(/*on_host=*/true, half(first), source + first, first);
   }
-  gpu.wait(site);
 }
 
 }  // namespace
@@ -90,8 +92,11 @@ void copy_across_devices(const char* op, const TensorImpl& destination, const Te
   // Earlier copies in the stream may still be filling the pinned memory that the host is about to pack.
   if (waits && from_host && source.storage->pinned && !is_dense(source)) gpu.wait(site);
   from.pack();
-  if (waits && bytes >= 2 * kChunkBytes && !(from_host ? from : to).block().storage->pinned) {
-    copy_pageable(site, from_host, to.block().data(), from.block().data(), bytes);
+  Memory buffer;
+  if (waits && bytes >= 2 * kChunkBytes && get_num_threads() >= kThreadsToBeatDriver &&
+      !(from_host ? from : to).block().storage->pinned) {
+    buffer = gpu.allocate_pinned(site, 2 * kChunkBytes);
+    copy_pageable(site, buffer, from_host, to.block().data(), from.block().data(), bytes);
   } else if (from_host || to_host) {
     gpu.copy_bytes(site, to.block().data(), from.block().data(), bytes);
     if (!waits) gpu.hold(site, (from_host ? from : to).block().storage->memory);

@@ -82,6 +82,9 @@ TEST_CASE("a blocking copy to pinned memory has finished when it returns", "[run
 
 TEST_CASE("pageable copies around the sizes at which they go in chunks", "[runtime][cuda]") {
   constexpr int64_t kChunk = 1 << 20;
+  require_cuda();
+  const int threads = get_num_threads();
+  set_num_threads(4);
   for (const int64_t size : {2 * kChunk - 1, 2 * kChunk, 2 * kChunk + 1, 5 * kChunk + 3}) {
     twice([&](int round) {
       const Tensor host = arange(round, size + round, kInt);
@@ -93,6 +96,7 @@ TEST_CASE("pageable copies around the sizes at which they go in chunks", "[runti
       CHECK(sent.neg().cpu().equal(-host));
     });
   }
+  set_num_threads(threads);
 }
 
 TEST_CASE("a freed pinned block is reused at once, but not while a copy from it is queued", "[runtime][cuda]") {
