@@ -12,7 +12,7 @@ tensor_link_package(tensor_test_support Catch2::Catch2WithMain)
 function(tensor_add_test_program name)
   add_executable(${name} ${ARGN})
   tensor_compile_options(${name})
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   target_link_libraries(${name} PRIVATE tensor_test_support)
 endfunction()
 
