@@ -19,7 +19,7 @@ class TENSOR_API Stream {
  public:
   /// A stream of its own, which runs independently of the default one.
   explicit Stream(Device device = kCUDA);
-  /// The caller's cudaStream_t. It has to exist as long as a copy of the result does, and no longer.
+  /// The caller's cudaStream_t. It may be destroyed once the last copy of the result has gone.
   static Stream wrap(CUstream_st* handle, Device device = kCUDA);
 
   Device device() const;
