@@ -1,24 +1,13 @@
 // The parts of the runtime API that need no CUDA call of their own, and so serve both builds.
 
-#include <exception>
-
 #include "src/core/backend.h"
+#include "src/core/quietly.h"
 #include "tensor/stream.h"
 
 namespace tensor {
 namespace {
 
 thread_local int no_wait_depth = 0;
-
-/// A destructor restores a state that was valid before, which fails only once the GPU is lost. The next call says so.
-template <class Restore>
-void restore_quietly(const Restore& restore) noexcept {
-  try {
-    restore();
-  } catch (const std::exception&) {
-    return;
-  }
-}
 
 }  // namespace
 
@@ -38,7 +27,7 @@ DeviceGuard::DeviceGuard(Device device) {
 }
 
 DeviceGuard::~DeviceGuard() {
-  if (previous_ >= 0) restore_quietly([this] { cuda::set_device(previous_); });
+  if (previous_ >= 0) quietly([this] { cuda::set_device(previous_); });
 }
 
 cuda::StreamGuard::StreamGuard(const Stream& stream) : device_(stream.device()), previous_(current_stream()) {
@@ -46,7 +35,7 @@ cuda::StreamGuard::StreamGuard(const Stream& stream) : device_(stream.device()),
 }
 
 cuda::StreamGuard::~StreamGuard() {
-  restore_quietly([this] { set_current_stream(previous_); });
+  quietly([this] { set_current_stream(previous_); });
 }
 
 void cuda::barrier(ArrayRef<Stream> streams) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "src/core/quietly.h"
 #include "src/core/recycler.h"
 #include "src/cuda/gpu.h"
 
@@ -82,7 +83,8 @@ void CachingAllocator::hold(const char* op, const Memory& memory, StreamState& s
 
 void CachingAllocator::on_release(void* owner) noexcept {
   auto* tenant = static_cast<Tenant*>(owner);
-  try {
+  // After a failure the block is never reused, which is the safe answer.
+  quietly([tenant] {
     for (Tenant::Use& use : tenant->uses) {
       if (!use.end) use.end = use.stream->mark("free");
     }
@@ -90,10 +92,7 @@ void CachingAllocator::on_release(void* owner) noexcept {
     const std::scoped_lock lock(allocator.mutex_);
     if (tenant->uses.empty()) return allocator.evict(tenant);
     allocator.leaving_.push_back(tenant);
-  } catch (const std::exception&) {
-    // The GPU is lost or the process is ending. Never reusing the block is the safe answer.
-    return;
-  }
+  });
 }
 
 void CachingAllocator::evict(Tenant* tenant) noexcept {
@@ -170,10 +169,7 @@ Memory CachingAllocator::allocate(const char* op, int64_t bytes, StreamState* ho
 void CachingAllocator::fail_out_of_memory(const char* op, int64_t bytes) const {
   std::string room = limit_ == INT64_MAX ? "" : join({" under a limit of ", limit_});
   if (device_.is_cuda()) {
-    const DeviceScope scope({op, device_});
-    size_t free = 0;
-    size_t total = 0;
-    cudaMemGetInfo(&free, &total);
+    const auto [free, total] = room_on({op, device_});
     room += join({", and ", free, " of the GPU's ", total, " are free"});
   }
   fail<OutOfMemoryError>(op, "cannot allocate ", bytes, device_.is_cpu() ? " pinned" : "", " bytes on ", device_, ": ",

@@ -69,7 +69,8 @@ class PagedSource final : public Source {
   bool is_paged() const override { return true; }
 
   char* acquire(const char* op, int64_t bytes) override {
-    const Room room = look_for_room(op);
+    // Asked first, as page by page a hopeless request would take all the GPU's memory before it failed.
+    const Room room = room_on({op, device_});
     if (bytes > room.free) return nullptr;
     // Addresses cost nothing, so a range can hold all of the GPU's memory, unless the process is limited in them.
     CUdeviceptr start = 0;
@@ -86,7 +87,7 @@ class PagedSource final : public Source {
   bool extend(const char* op, char* end, int64_t bytes) override {
     const auto start = reinterpret_cast<CUdeviceptr>(end);
     const auto& [first, length] = *range_of(start - 1);
-    return start + bytes <= first + length && !has_pages(start, bytes) && bytes <= look_for_room(op).free &&
+    return start + bytes <= first + length && !has_pages(start, bytes) && bytes <= room_on({op, device_}).free &&
            map(op, start, bytes);
   }
 
@@ -108,19 +109,6 @@ class PagedSource final : public Source {
 
  private:
   using Ranges = std::map<CUdeviceptr, int64_t>;
-  struct Room {
-    int64_t free;
-    int64_t total;
-  };
-
-  /// Asked first, as page by page a hopeless request would take all the GPU's memory before it failed.
-  Room look_for_room(const char* op) const {
-    const DeviceScope scope({op, device_});
-    size_t free = 0;
-    size_t total = 0;
-    check(op, cudaMemGetInfo(&free, &total));
-    return {static_cast<int64_t>(free), static_cast<int64_t>(total)};
-  }
 
   Ranges::iterator range_of(CUdeviceptr address) { return std::prev(ranges_.upper_bound(address)); }
 
@@ -130,7 +118,7 @@ class PagedSource final : public Source {
 
   void free_if_unused(Ranges::iterator range) noexcept {
     if (has_pages(range->first, range->second)) return;
-    driver_.cuMemAddressFree(range->first, range->second);
+    driver().cuMemAddressFree(range->first, range->second);
     ranges_.erase(range);
   }
 
@@ -139,14 +127,14 @@ class PagedSource final : public Source {
     CUresult result = CUDA_SUCCESS;
     for (CUdeviceptr page = start; page < start + bytes && result == CUDA_SUCCESS; page += page_bytes_) {
       CUmemGenericAllocationHandle memory = 0;
-      result = driver_.cuMemCreate(&memory, page_bytes_, &properties_, 0);
+      result = driver().cuMemCreate(&memory, page_bytes_, &properties_, 0);
       if (result != CUDA_SUCCESS) break;
-      result = driver_.cuMemMap(page, page_bytes_, 0, memory, 0);
+      result = driver().cuMemMap(page, page_bytes_, 0, memory, 0);
       // From here on the mapping alone keeps the memory.
-      driver_.cuMemRelease(memory);
+      driver().cuMemRelease(memory);
       if (result == CUDA_SUCCESS) pages_.insert(page);
     }
-    if (result == CUDA_SUCCESS) result = driver_.cuMemSetAccess(start, bytes, access_.data(), access_.size());
+    if (result == CUDA_SUCCESS) result = driver().cuMemSetAccess(start, bytes, access_.data(), access_.size());
     if (result != CUDA_SUCCESS) unmap(start, bytes);
     return had_room(op, result);
   }
@@ -154,11 +142,10 @@ class PagedSource final : public Source {
   void unmap(CUdeviceptr start, int64_t bytes) noexcept {
     for (auto page = pages_.lower_bound(start); page != pages_.end() && *page < start + bytes;
          page = pages_.erase(page)) {
-      driver_.cuMemUnmap(*page, page_bytes_);
+      driver().cuMemUnmap(*page, page_bytes_);
     }
   }
 
-  const Driver& driver_ = driver();
   Device device_;
   CUmemAllocationProp properties_;
   int64_t page_bytes_;

@@ -67,6 +67,14 @@ bool is_done(const char* op, cudaError_t status) {
 
 int physical_device(DeviceIndex index) { return census().physical[index]; }
 
+Room room_on(const Site& site) {
+  const DeviceScope scope(site);
+  size_t free = 0;
+  size_t total = 0;
+  check(site.op, cudaMemGetInfo(&free, &total));
+  return {static_cast<int64_t>(free), static_cast<int64_t>(total)};
+}
+
 DeviceIndex device_count() { return static_cast<DeviceIndex>(census().physical.size()); }
 
 Device CudaBackend::resolve(const char* op, Device device) {

@@ -20,6 +20,13 @@ bool is_done(const char* op, cudaError_t status);
 /// CUDA's number for one of ours. They differ only under TENSOR_CUDA_DEVICES.
 int physical_device(DeviceIndex index);
 
+/// A GPU's memory in bytes, as the driver counts it.
+struct Room {
+  int64_t free;
+  int64_t total;
+};
+Room room_on(const Site& site);
+
 /// Makes the site's GPU CUDA's current one, and gives the caller's back at the end.
 class DeviceScope {
  public:

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "src/core/quietly.h"
 #include "src/cuda/lease.h"
 
 namespace tensor::cuda {
@@ -43,13 +44,11 @@ StreamState& current_state(const Site& site) {
 }
 
 StreamLease::~StreamLease() {
-  try {
+  // After a failure the stream is never reused.
+  quietly([this] {
     Gpu& gpu = Gpu::of({"Stream", state_.device()});
     if (&state_ != &gpu.default_stream()) gpu.return_stream("Stream", state_);
-  } catch (const std::exception&) {
-    // The GPU is lost or the process is ending, and the stream is simply never reused.
-    return;
-  }
+  });
 }
 
 Stream::Stream(Device device) : Stream(lease(gpu_site("Stream", device), nullptr)) {}

@@ -75,7 +75,8 @@ void copy_across_devices(const char* op, const TensorImpl& destination, const Te
   if (waits) check_may_wait(op);
 
   const TensorImpl& host = from_host ? source : destination;
-  if (!waits && host.storage->pinned && !is_dense(host)) {
+  const bool pinned_with_gaps = host.storage->pinned && !is_dense(host);
+  if (!waits && pinned_with_gaps) {
     // The host could only pack or unpack out of the stream's order, so a kernel goes to its memory directly.
     copy_elements(site, destination.view(), source.view());
     return gpu.hold(site, host.storage->memory);
@@ -90,7 +91,7 @@ void copy_across_devices(const char* op, const TensorImpl& destination, const Te
   const int64_t bytes = model.numel() * block.element_bytes();
 
   // Earlier copies in the stream may still be filling the pinned memory that the host is about to pack.
-  if (waits && from_host && source.storage->pinned && !is_dense(source)) gpu.wait(site);
+  if (waits && from_host && pinned_with_gaps) gpu.wait(site);
   from.pack();
   Memory buffer;
   if (waits && bytes >= 2 * kChunkBytes && get_num_threads() >= kThreadsToBeatDriver &&
