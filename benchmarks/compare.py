@@ -88,8 +88,8 @@ def table(cases: list[Case]) -> str:
             for case in members
         ]
         lines.append(summary(family, members))
-    large = [case for case in cases if case.family not in ("small", "transfer", "nearby")]
-    lines.append(summary("all but small, transfer and nearby", large))
+    large = [case for case in cases if case.family not in ("small", "transfer", "modes", "nearby")]
+    lines.append(summary("all but small, transfer, modes and nearby", large))
     return "\n".join(lines)
 
 

@@ -14,6 +14,7 @@ namespace at = tensor;
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <numeric>
 #include <random>
 #include <string>
 #include <tuple>
@@ -38,16 +39,17 @@ inline void synchronize() {
 #endif
 }
 
+inline constexpr int64_t kPeriod = 1000003;
+
 /// Seeded draws from the host, repeated with a long prime period so that filling a gigabyte takes no time.
 template <class Distribution>
-Tensor draw(at::ScalarType dtype, at::IntArrayRef sizes, Distribution distribution) {
-  constexpr int64_t kPeriod = 1000003;
+Tensor draw(at::ScalarType dtype, at::IntArrayRef sizes, Distribution distribution, int64_t period = kPeriod) {
   static std::mt19937_64 random(1);
   Tensor result = at::empty(sizes, at::TensorOptions(dtype).device(device()));
-  std::vector<double> values(std::min(result.numel(), kPeriod));
+  std::vector<double> values(std::min(result.numel(), period));
   for (double& value : values) value = static_cast<double>(distribution(random));
-  const Tensor period = at::from_blob(values.data(), {std::ssize(values)}, at::kDouble).to(device(), dtype);
-  for (const Tensor& part : result.view({-1}).split(kPeriod)) part.copy_(period.narrow(0, 0, part.numel()));
+  const Tensor drawn = at::from_blob(values.data(), {std::ssize(values)}, at::kDouble).to(device(), dtype);
+  for (const Tensor& part : result.view({-1}).split(period)) part.copy_(drawn.narrow(0, 0, part.numel()));
   return result;
 }
 
@@ -56,7 +58,9 @@ inline Tensor randn(at::ScalarType dtype, at::IntArrayRef sizes) {
 }
 
 inline Tensor ints(at::ScalarType dtype, int64_t bound, at::IntArrayRef sizes) {
-  return draw(dtype, sizes, std::uniform_int_distribution<int64_t>(0, bound - 1));
+  // Repeating would leave most of a wide range out, and indices would then hit the cache too often.
+  return draw(dtype, sizes, std::uniform_int_distribution<int64_t>(0, bound - 1),
+              bound > kPeriod / 4 ? INT32_MAX : kPeriod);
 }
 
 inline Tensor mask(double probability, at::IntArrayRef sizes) {
@@ -66,6 +70,43 @@ inline Tensor mask(double probability, at::IntArrayRef sizes) {
 /// A window whose rows are neither aligned nor adjacent.
 inline Tensor holed(at::ScalarType dtype, int64_t rows, int64_t columns) {
   return randn(dtype, {rows + 9, columns + 12}).narrow(0, 3, rows).narrow(1, 5, columns);
+}
+
+/// A permutation in each row.
+inline Tensor perms(int64_t rows, int64_t columns) {
+  constexpr int64_t kDistinctRows = 61;
+  std::mt19937_64 random(2);
+  std::vector<int64_t> values(std::min(rows, kDistinctRows) * columns);
+  for (auto row = values.begin(); row != values.end(); row += columns) {
+    std::iota(row, row + columns, 0);
+    std::shuffle(row, row + columns, random);
+  }
+  const Tensor distinct = at::from_blob(values.data(), {std::ssize(values) / columns, columns}, at::kLong).to(device());
+  return distinct.repeat({(rows + kDistinctRows - 1) / kDistinctRows, 1}).narrow(0, 0, rows);
+}
+
+/// `count` inputs, each from a call of `make`.
+template <class Make>
+Tensors many(size_t count, const Make& make) {
+  Tensors tensors(count);
+  std::ranges::generate(tensors, make);
+  return tensors;
+}
+
+/// Makes a call in the library's deterministic mode.
+template <class Call>
+Tensor deterministically(const Call& call) {
+  const auto set = [](bool enabled) {
+#ifdef WITH_LIBTORCH
+    at::globalContext().setDeterministicAlgorithms(enabled, false);
+#else
+    at::set_deterministic(enabled);
+#endif
+  };
+  set(true);
+  Tensor result = call();
+  set(false);
+  return result;
 }
 
 inline size_t bytes_of(const Tensor& tensor) { return tensor.nbytes(); }
@@ -127,7 +168,8 @@ void add_case(const std::string& name, double target, const std::function<Tensor
 
 #define BENCH_LIST(...) __VA_ARGS__
 
-/// A case: its name, its target, its inputs in parentheses, and a call in terms of the inputs `a`, `b` and `c`.
+/// A case: its name, its target, its inputs in parentheses, and a call in terms of the inputs `a`, `b` and `c`,
+/// or of all of them as `x`.
 #define BENCH_CASE(name, target, inputs, ...)                                                               \
   ::bench::add_case(                                                                                        \
       name, target, [] { return ::bench::Tensors{BENCH_LIST inputs}; },                                     \

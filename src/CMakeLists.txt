@@ -1,11 +1,11 @@
 # Planners are plain arithmetic, kept apart so that tests can check them on a machine without a GPU.
+file(GLOB planners CONFIGURE_DEPENDS cuda/*_plan.cpp)
 add_library(tensor_planners OBJECT
-  core/fail.cpp core/loop.cpp core/shape.cpp
-  cuda/block_pool.cpp cuda/map_plan.cpp cuda/reduce_plan.cpp)
+  core/fail.cpp core/index_calls.cpp core/loop.cpp core/shape.cpp cuda/block_pool.cpp ${planners})
 tensor_library_options(tensor_planners)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/core/(fail|loop|shape)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/core/(fail|index_calls|loop|shape)\\.cpp$")
 add_library(tensor SHARED ${sources} $<TARGET_OBJECTS:tensor_planners>)
 add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)

@@ -18,7 +18,7 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tensor_add_test_program(tensor_tests ${sources} $<TARGET_OBJECTS:tensor_planners>)
-set_source_files_properties(plan_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(plan_test.cpp index_plan_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(TENSOR_CUDA)
   # These call CUDA themselves, as a program with kernels of its own would.
   file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp runtime/*.cu)
@@ -33,7 +33,7 @@ function(tensor_add_test name filter)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};${ARGN}")
 endfunction()
 
-set(families copy elementwise factory files large matmul plan print reduce tensor view)
+set(families copy elementwise factory files index join large mask matmul plan print reduce scan tensor view)
 set(others "")
 foreach(family IN LISTS families)
   tensor_add_test(${family}.cpu "[${family}]~[cuda]")

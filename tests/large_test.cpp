@@ -33,4 +33,38 @@ TEST_ON_DEVICES("a transposed matrix of over 2^31 elements", "[large]") {
   CHECK(x.sub_(rows).sub_(columns.unsqueeze(1)).count_nonzero().item<int64_t>() == 0);
 }
 
+TEST_ON_DEVICES("indices and masks past 2^31", "[large]") {
+  const Tensor x = zeros({5, kBillions / 4 + 1}, dtype(kByte).device(device));
+  const Tensor flat = x.view({-1});
+  const Tensor far = tensor({kBillions + 5, int64_t{7}, kBillions + 5}, dtype(kLong).device(device));
+  flat.index_add_(0, far, ones({3}, x.options()));
+  check_values(flat.index_select(0, far), {2, 1, 2});
+  x.scatter_add_(1, far.new_full({5, 2}, kBillions / 4), ones({5, 2}, x.options()));
+  const Tensor found = x.view(kBool).nonzero();
+  constexpr Real kLast = kBillions / 4;
+  check_values(found, {0, 7, 0, kLast, 1, kLast, 2, kLast, 3, kLast, 4, 1, 4, kLast});
+  check_values(x.index({found.select(1, 0), found.select(1, 1)}), {1, 2, 2, 2, 2, 2, 2});
+  x.masked_scatter_(x.view(kBool), arange(1, 8, x.options()));
+  check_values(x.masked_select(x.view(kBool)), {1, 2, 3, 4, 5, 6, 7});
+  check_values(cat({x.select(1, -1), x.select(1, 1)}), {2, 3, 4, 5, 7, 0, 0, 0, 0, 6});
+}
+
+TEST_ON_DEVICES("joins and gathers of over 2^31 elements", "[large]") {
+  const Tensor row = arange(1 << 16, device).remainder(251).to(kByte);
+  Tensor x = cat(std::vector<Tensor>(33, row.narrow(0, 0, 1000).expand({1 << 16, -1})), 1);
+  CHECK(x.amin(0).equal(row.narrow(0, 0, 1000).repeat(33)));
+  CHECK(x.amax(0).equal(x[-1]));
+  x.reset();
+  x = row.view({1, -1}).index_select(0, zeros({(1 << 15) + 1}, dtype(kInt).device(device)));
+  CHECK(x.sub_(row).count_nonzero().item<int64_t>() == 0);
+}
+
+TEST_ON_DEVICES("a scan of over 2^31 elements", "[large]") {
+  const Tensor x = zeros({kBillions + 9}, dtype(kHalf).device(device));
+  x.slice(0, 5, std::nullopt, kBillions / 4).fill_(1);
+  x.cumsum_(0);
+  check_values(x.slice(0, 4, std::nullopt, kBillions / 4), {0, 1, 2, 3, 4});
+  CHECK(x[-1].item<int>() == 5);
+}
+
 }  // namespace tensor::test

@@ -73,21 +73,19 @@ class Packets {
   std::vector<Visit> visits_;
 };
 
-void run_strided(const cuda::MapPlan<kernels::StridedLayout>& plan, Packets& packets) {
+void run_strided(const cuda::Plan<kernels::StridedLayout>& plan, Packets& packets) {
   const kernels::StridedLayout& layout = plan.layout;
-  REQUIRE(plan.blocks * kBlockThreads >= layout.thread_count);
-  for (uint32_t thread = 0; thread < layout.thread_count; ++thread) {
-    const auto offsets = layout.threads.locate(thread);
-    const int32_t left = layout.packet_dim_size - offsets.column[kernels::StridedLayout::kPosition];
-    if (left <= 0) continue;
+  for (uint32_t thread = 0; thread < plan.grid.blocks * kBlockThreads; ++thread) {
+    const auto [offsets, count] = layout.walk.packet_of(thread);
+    if (count == 0) continue;
     packets.add(layout.operands,
                 {address_of(layout.operands[0].data) + offsets.column[0],
                  address_of(layout.operands[1].data) + offsets.column[1]},
-                layout.packet.count(left));
+                count);
   }
 }
 
-void run_tile(const cuda::MapPlan<kernels::TiledLayout>& plan, uint32_t block, Address input_end, Packets& packets) {
+void run_tile(const cuda::Plan<kernels::TiledLayout>& plan, uint32_t block, Address input_end, Packets& packets) {
   const kernels::TiledLayout& layout = plan.layout;
   const auto tile = layout.tiles.locate(block);
   const int32_t width = std::min(layout.tile_x, layout.size_x - tile.column[kernels::TiledLayout::kX]);
@@ -95,7 +93,7 @@ void run_tile(const cuda::MapPlan<kernels::TiledLayout>& plan, uint32_t block, A
   const char* origin = layout.operands[1].data + tile.column[1];
 
   // Each byte of shared memory holds the address that it was copied from.
-  std::vector<Address> shared(plan.shared_bytes, 0);
+  std::vector<Address> shared(plan.grid.shared_bytes, 0);
   for (uint32_t thread = 0; thread < kBlockThreads; ++thread) {
     layout.for_each_vector(1, origin, thread, width, height, [&](int32_t offset, const char* global, int bytes) {
       if (offset % 16 != 0 || address_of(global) % 16 != 0 || address_of(global) + bytes > input_end)
@@ -191,7 +189,7 @@ TEST_CASE("elementwise plans pair each output with its input once", "[plan]") {
     Packets packets(out.dtype);
     if (const auto tiled = cuda::plan_tiled(loop, out.dtype)) {
       ++tiled_plans;
-      for (uint32_t block = 0; block < tiled->blocks; ++block)
+      for (uint32_t block = 0; block < tiled->grid.blocks; ++block)
         run_tile(*tiled, block, inputs.back() + in.view().element_bytes(), packets);
     } else {
       run_strided(cuda::plan_strided(loop, out.dtype), packets);

@@ -10,11 +10,17 @@
 #include "tensor/extremes.h"
 #include "tensor/factory.h"
 #include "tensor/files.h"
+#include "tensor/gather.h"
+#include "tensor/indexing.h"
+#include "tensor/join.h"
+#include "tensor/mask.h"
 #include "tensor/matmul.h"
 #include "tensor/memory.h"
 #include "tensor/norm.h"
 #include "tensor/print.h"
 #include "tensor/reduce.h"
+#include "tensor/scan.h"
+#include "tensor/scatter.h"
 #include "tensor/tensor_base.h"
 #include "tensor/ternary.h"
 #include "tensor/unary.h"
@@ -33,6 +39,11 @@ class Tensor : public TensorBase,
                public detail::ReduceMethods<Tensor>,
                public detail::ExtremesMethods<Tensor>,
                public detail::NormMethods<Tensor>,
+               public detail::ScanMethods<Tensor>,
+               public detail::GatherMethods<Tensor>,
+               public detail::ScatterMethods<Tensor>,
+               public detail::MaskMethods<Tensor>,
+               public detail::IndexingMethods<Tensor>,
                public detail::MatmulMethods<Tensor> {
  public:
   Tensor() = default;
@@ -60,9 +71,6 @@ class Tensor : public TensorBase,
   Tensor& operator|=(const Operand& other) { return bitwise_or_(other); }
   Tensor& operator^=(const Operand& other) { return bitwise_xor_(other); }
 };
-
-/// A list of tensors as a parameter.
-using TensorList = ArrayRef<Tensor>;
 
 #define TENSOR_OPERATOR(symbol, function)                                                    \
   inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return function(a, b); } \

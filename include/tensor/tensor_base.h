@@ -14,6 +14,9 @@ namespace tensor {
 /// Defined in tensor/tensor.h, from TensorBase and the methods of each family of operations.
 class Tensor;
 
+/// A list of tensors as a parameter.
+using TensorList = ArrayRef<Tensor>;
+
 /// The highest rank a tensor can have.
 inline constexpr int64_t kMaxRank = 32;
 

@@ -3,17 +3,16 @@
 // How a kernel reports input that it cannot use, with no assert and no wait: the first thread to find a fault writes
 // it to host memory, where the next call that waits for the stream sees it.
 
-#include <cstdint>
+#include "kernels/math/fault.h"
 
 namespace tensor::kernels {
 
-enum class FaultKind : int32_t { kNone, kDivisionByZero };
+using math::FaultKind;
 
 /// In pinned host memory.
 struct FaultRecord {
-  FaultKind kind;
+  math::Fault fault;
   const char* op;
-  int64_t value;
 };
 
 struct FaultChannel {
@@ -24,12 +23,13 @@ struct FaultChannel {
   const char* op;
 
 #ifdef __CUDACC__
-  __device__ void report(FaultKind kind, int64_t value) const {
+  __device__ void report(const math::Fault& fault) const {
     if (*static_cast<volatile uint32_t*>(claimed) != 0 || atomicExch(claimed, 1) != 0) return;
     record->op = op;
-    record->value = value;
+    record->fault.value = fault.value;
+    record->fault.bound = fault.bound;
     __threadfence_system();
-    record->kind = kind;
+    record->fault.kind = fault.kind;
   }
 #endif
 };

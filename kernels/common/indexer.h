@@ -15,9 +15,11 @@
 
 namespace tensor::kernels {
 
-/// Every kernel's block size. Eight such blocks fill a multiprocessor, and a tree of eight warps is shallow.
+/// The usual block size. Eight such blocks fill a multiprocessor, and a tree of eight warps is shallow.
 inline constexpr int kBlockThreads = 256;
+inline constexpr int kMostBlockThreads = 1024;
 inline constexpr int kWarpThreads = 32;
+inline constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
 /// The widest load or store.
 inline constexpr int kVectorBytes = 16;
 
@@ -53,6 +55,28 @@ class Divider {
   uint32_t divisor_;
   uint32_t shift_;
   uint32_t multiplier_;
+};
+
+/// Divides any numbers that are not negative, and is as quick as Divider on those that it takes.
+class WideDivider {
+ public:
+  WideDivider() = default;
+  constexpr explicit WideDivider(int64_t divisor) : divisor_(divisor), narrow_(min<int64_t>(divisor, INT32_MAX)) {}
+
+  constexpr int64_t divisor() const { return divisor_; }
+
+  struct Result {
+    int64_t quotient;
+    int64_t remainder;
+  };
+  constexpr Result divide(int64_t n) const {
+    const int64_t whole = (n | divisor_) <= INT32_MAX ? narrow_.quotient(static_cast<uint32_t>(n)) : n / divisor_;
+    return {whole, n - whole * divisor_};
+  }
+
+ private:
+  int64_t divisor_;
+  Divider narrow_;
 };
 
 /// Splits an index into coordinates, fastest first, and sums them under several sets of strides, the columns.

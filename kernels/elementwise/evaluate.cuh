@@ -46,7 +46,7 @@ class Evaluator {
   }
 
   TENSOR_INLINE void report_fault() const {
-    if (faulted_) arguments_.fault.report(FaultKind::kDivisionByZero, static_cast<int64_t>(faulty_input_));
+    if (faulted_) arguments_.fault.report({FaultKind::kDivisionByZero, static_cast<int64_t>(faulty_input_)});
   }
 
  private:

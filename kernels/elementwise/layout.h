@@ -4,14 +4,12 @@
 // Offsets and steps are in bytes, and operand 0 is the output.
 
 #include "kernels/common/fault.h"
-#include "kernels/common/indexer.h"
+#include "kernels/common/walk.h"
 #include "kernels/math/function.h"
 
 namespace tensor::kernels {
 
 inline constexpr int kMapOperands = 1 + math::kMaxInputs;
-/// A loop of under 2^30 elements has at most 30 dimensions, and planning adds one.
-inline constexpr int kMaxMapRank = 31;
 
 /// What a launch needs besides its layout.
 struct MapArguments {
@@ -55,28 +53,10 @@ struct PacketOperand {
   Access access;
 };
 
-/// How a packet advances through its dimension: `steps` times by `spacing` positions, `width` elements each time.
-struct PacketShape {
-  Divider spacing;
-  int32_t steps;
-  int32_t width;
-
-  /// The elements of a packet that starts `left` positions, at least 1, before the end of that dimension.
-  constexpr int32_t count(int32_t left) const {
-    return width * min(steps, static_cast<int32_t>(spacing.quotient(left - 1)) + 1);
-  }
-};
-
 /// Any operands. Consecutive threads take consecutive elements, or packs, of the output.
 struct StridedLayout {
-  /// The column of `threads` that is a packet's first position in its dimension.
-  static constexpr int kPosition = kMapOperands;
-
   PacketOperand operands[kMapOperands];
-  PacketShape packet;
-  int32_t packet_dim_size;
-  uint32_t thread_count;
-  Indexer<int32_t, kMapOperands + 1, kMaxMapRank> threads;
+  Walk walk;
 };
 
 /// Rows of an input's tile in shared memory, one for each x. They are copied as aligned vectors, so each lies as far
@@ -117,7 +97,7 @@ struct TiledLayout {
   int32_t size_y;
   int32_t tile_x;
   int32_t tile_y;
-  Indexer<int32_t, kMapOperands + 2, kMaxMapRank> tiles;
+  Indexer<int32_t, kMapOperands + 2, kMaxWalkRank> tiles;
 
   /// Calls `body(x, y, count)` for each of one thread's packets in a tile of `width` by `height`.
   template <class Body>

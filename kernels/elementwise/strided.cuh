@@ -13,14 +13,12 @@ template <class T, class Group>
 __global__ void __launch_bounds__(kBlockThreads, resident_blocks(PacketMap<Group, T>::kResidentBlocks))
     map_strided(const __grid_constant__ StridedLayout layout, const __grid_constant__ MapArguments arguments) {
   using Map = PacketMap<Group, T>;
-  const uint32_t thread = blockIdx.x * kBlockThreads + threadIdx.x;
-  const auto offsets = layout.threads.locate(thread);
+  const Walk::Packet packet = layout.walk.packet_of(blockIdx.x * kBlockThreads + threadIdx.x);
   char* first[1 + Map::kInputs];
 #pragma unroll
-  for (int i = 0; i <= Map::kInputs; ++i) first[i] = layout.operands[i].data + offsets.column[i];
-  const int32_t left = layout.packet_dim_size - offsets.column[StridedLayout::kPosition];
+  for (int i = 0; i <= Map::kInputs; ++i) first[i] = layout.operands[i].data + packet.offsets.column[i];
   wait_for_earlier_kernels();
-  if (thread < layout.thread_count && left > 0) Map::run(arguments, layout.operands, first, layout.packet.count(left));
+  if (packet.count > 0) Map::run(arguments, layout.operands, first, packet.count);
 }
 
 }  // namespace tensor::kernels

@@ -10,6 +10,9 @@ namespace tensor::math {
 template <class T>
 using Ordered = std::conditional_t<(sizeof(T) < sizeof(int32_t)), int32_t, T>;
 
+template <End Which>
+inline constexpr End kOpposite = Which == End::kGreatest ? End::kLeast : End::kGreatest;
+
 /// The value that nothing lies beyond.
 template <End Which, class T>
 inline constexpr T kEnd =
@@ -59,7 +62,7 @@ struct FirstExtreme {
   template <class T>
   struct State {
     // If nothing ever beats this value then every element equals it, and position 0 is right.
-    Ordered<T> best = kEnd < Which == End::kGreatest ? End::kLeast : End::kGreatest, T > ;
+    Ordered<T> best = kEnd<kOpposite<Which>, T>;
     UnsignedOfSize<sizeof(Ordered<T>)> where = 0;
 
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }

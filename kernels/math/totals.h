@@ -36,8 +36,9 @@ struct Product {
     TENSOR_INLINE static Wrapping initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(int64_t value, uint32_t /*position*/) { product *= modular(value); }
     TENSOR_INLINE void merge(const Wrapping& other) { product *= other.product; }
+    TENSOR_INLINE int64_t value() const { return static_cast<int64_t>(product); }
     TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
-      results.set(0, static_cast<int64_t>(product));
+      results.set(0, value());
     }
   };
 
@@ -63,9 +64,14 @@ struct Product {
       exponent += other.exponent;
       product = bounded(product * other.product);
     }
+    /// The exponent moves in steps of 600, and three of those take any product out of range.
+    TENSOR_INLINE double value() const {
+      if (exponent == 0) return product;
+      const double step = exponent > 0 ? 0x1p600 : 0x1p-600;
+      return product * step * (fabs(exponent) > 600 ? step : 1) * (fabs(exponent) > 1200 ? step : 1);
+    }
     TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
-      constexpr double kOutOfRange = 2400;
-      results.set(0, std::ldexp(product, static_cast<int>(least(greatest(exponent, -kOutOfRange), kOutOfRange))));
+      results.set(0, value());
     }
   };
 

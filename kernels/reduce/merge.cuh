@@ -3,6 +3,7 @@
 // How states become results. Every merge has a fixed place in a fixed tree, so runs repeat bit for bit.
 
 #include "kernels/common/launch.cuh"
+#include "kernels/common/warp.cuh"
 #include "kernels/reduce/layout.h"
 
 namespace tensor::kernels {
@@ -21,26 +22,17 @@ constexpr int loads_in_flight(int bytes) {
 /// first `nearest` threads of each team. Both are powers of two, and the whole block calls this.
 template <class State>
 TENSOR_INLINE State merge_threads(State state, int nearest, int team) {
-  struct Words {
-    uint32_t word[sizeof(State) / sizeof(uint32_t)];
-  };
-  __shared__ Words exchange[kBlockThreads];
+  __shared__ Words<State> exchange[kBlockThreads];
 #pragma unroll 1
   for (int distance = team / 2; distance >= nearest; distance /= 2) {
-    Words words;
-    memcpy(&words, &state, sizeof(State));
-    if (distance >= kWarpThreads) {
-      exchange[threadIdx.x] = words;
-      __syncthreads();
-      words = exchange[threadIdx.x ^ distance];
-      __syncthreads();
-    } else {
-#pragma unroll
-      for (uint32_t& word : words.word) word = __shfl_xor_sync(~0U, word, distance);
+    if (distance < kWarpThreads) {
+      state.merge(from_opposite_lane(state, distance));
+      continue;
     }
-    State other;
-    memcpy(&other, &words, sizeof(State));
-    state.merge(other);
+    exchange[threadIdx.x] = Words<State>::of(state);
+    __syncthreads();
+    state.merge(exchange[threadIdx.x ^ distance].value());
+    __syncthreads();
   }
   return state;
 }

@@ -6,6 +6,9 @@
 #include "kernels/math/functions.h"
 #include "kernels/math/reducer.h"
 #include "kernels/math/sequence.h"
+#include "src/core/fault.h"
+#include "src/core/index_calls.h"
+#include "src/core/join_call.h"
 #include "src/core/loop.h"
 #include "src/core/memory.h"
 #include "tensor/device.h"
@@ -49,6 +52,21 @@ struct ReduceCall {
   math::ReduceParameters parameters;
 };
 
+/// A scan along the middle dimension of `sizes`. The results are dense, and the values may lie exactly on the input.
+/// Their dtype has 32 or 64 bits or is a float, and so has the input's, except that any integer may widen to another.
+struct ScanCall {
+  math::Scan scan;
+  int64_t sizes[3];
+  const char* input;
+  ScalarType input_dtype;
+  /// In bytes.
+  int64_t input_strides[3];
+  char* values;
+  ScalarType dtype;
+  /// int64, for the scans that give them.
+  char* positions;
+};
+
 /// A matrix as BLAS reads it: column by column, or row by row if `transposed`.
 struct BlasMatrix {
   char* data;
@@ -81,6 +99,17 @@ class Backend {
   virtual void reduce(const Site& site, const ReduceCall& call) = 0;
   /// Fills a dense vector.
   virtual void sequence(const Site& site, const View& output, const math::Sequence& values) = 0;
+  virtual void scan(const Site& site, const ScanCall& call) = 0;
+  virtual void join(const Site& site, const JoinCall& call) = 0;
+
+  /// A value whose index is out of range becomes 0.
+  virtual void gather(const Site& site, const IndexCall& call) = 0;
+  virtual void scatter(const Site& site, const ScatterCall& call) = 0;
+  virtual void locate(const Site& site, const LocateCall& call) = 0;
+  /// Reads a dense vector of bools. Counting them waits for a GPU.
+  virtual Selection survey(const Site& site, const char* mask, int64_t size, bool counts) = 0;
+  virtual void compact(const Site& site, const Selection& selection, const CompactCall& call) = 0;
+  virtual void number_runs(const Site& site, const RunsCall& call) = 0;
 
   /// Whether `gemm` takes this dtype. Every back end takes float32 and float64.
   virtual bool multiplies(ScalarType dtype) const = 0;
@@ -120,11 +149,6 @@ inline Backend& backend(Device device) { return device.is_cpu() ? cpu_backend() 
 
 inline Device resolve(const char* op, Device device) {
   return device.is_cpu() ? device : cuda_backend().resolve(op, device);
-}
-
-/// The error of an integer division whose divisor is 0, worded the same wherever it is found.
-[[noreturn]] inline void fail_division_by_zero(const char* op, int64_t dividend) {
-  fail(op, "cannot divide the integer ", dividend, " by 0");
 }
 
 }  // namespace tensor

@@ -6,17 +6,6 @@
 namespace tensor {
 namespace {
 
-/// Orders by the first operand that moves differently along the two. One that stands still along a dimension
-/// counts it as the slowest.
-bool is_faster(const Loop::Dim& a, const Loop::Dim& b) {
-  for (int operand = 0; operand < kMaxOperands; ++operand) {
-    const auto stride_a = static_cast<uint64_t>(std::abs(a.strides[operand])) - 1;
-    const auto stride_b = static_cast<uint64_t>(std::abs(b.strides[operand])) - 1;
-    if (stride_a != stride_b) return stride_a < stride_b;
-  }
-  return false;
-}
-
 bool continues(const Loop::Dim& inner, const Loop::Dim& outer) {
   for (int operand = 0; operand < kMaxOperands; ++operand) {
     if (outer.strides[operand] != inner.strides[operand] * inner.size) return false;
@@ -50,6 +39,24 @@ void merge_dims(Loop& loop) {
 
 }  // namespace
 
+bool is_faster(const Loop::Dim& a, const Loop::Dim& b) {
+  for (int operand = 0; operand < kMaxOperands; ++operand) {
+    const auto stride_a = static_cast<uint64_t>(std::abs(a.strides[operand])) - 1;
+    const auto stride_b = static_cast<uint64_t>(std::abs(b.strides[operand])) - 1;
+    if (stride_a != stride_b) return stride_a < stride_b;
+  }
+  return false;
+}
+
+int insert_dim(Loop& loop, const Loop::Dim& dim) {
+  if (loop.rank == 1 && loop.dims[0].size == 1) loop.rank = 0;
+  int place = loop.rank++;
+  for (; place > 0 && dim.size > 1 && is_faster(dim, loop.dims[place - 1]); --place)
+    loop.dims[place] = loop.dims[place - 1];
+  loop.dims[place] = dim;
+  return place;
+}
+
 Loop plan_loop(IntArrayRef sizes, ArrayRef<View> operands) {
   Loop loop;
   loop.operands = static_cast<int>(operands.size());
@@ -62,14 +69,27 @@ Loop plan_loop(IntArrayRef sizes, ArrayRef<View> operands) {
     loop.dims[0].strides[operand] = view.data == nullptr ? 0 : view.element_bytes();
   }
   for (size_t back = 1; back <= sizes.size(); ++back) {
-    if (sizes[sizes.size() - back] == 1) continue;
-    const Loop::Dim dim = dim_from_back(sizes, operands, back);
-    int place = loop.rank++;
-    for (; place > 0 && is_faster(dim, loop.dims[place - 1]); --place) loop.dims[place] = loop.dims[place - 1];
-    loop.dims[place] = dim;
+    if (sizes[sizes.size() - back] != 1) insert_dim(loop, dim_from_back(sizes, operands, back));
   }
   merge_dims(loop);
   return loop;
+}
+
+int64_t widen_elements(Loop& loop, int moved, int64_t bytes, int64_t most_bytes, int64_t offsets) {
+  Loop::Dim& run = loop.dims[0];
+  int64_t alignment = run.size * bytes | most_bytes | offsets;
+  for (int operand = 0; operand < loop.operands; ++operand) {
+    if (run.strides[operand] != (operand < moved ? bytes : 0)) return bytes;
+    if (operand >= moved) continue;
+    alignment |= reinterpret_cast<intptr_t>(loop.data[operand]);
+    for (int dim = 1; dim < loop.rank; ++dim) alignment |= loop.dims[dim].strides[operand];
+  }
+  const int64_t wide = alignment & -alignment;
+  if (wide <= bytes) return bytes;
+  run.size /= wide / bytes;
+  std::fill_n(run.strides, moved, wide);
+  if (run.size == 1 && loop.rank > 1) std::shift_left(loop.dims, loop.dims + loop.rank--, 1);
+  return wide;
 }
 
 int transposed_dim(const Loop& loop, int operand) {

@@ -39,6 +39,17 @@ struct Loop {
 /// every operand walks as one. Operands are broadcast to `sizes`. The result has at least one dimension.
 Loop plan_loop(IntArrayRef sizes, ArrayRef<View> operands);
 
+/// Whether `a` goes before `b` in a loop: the first operand that moves differently along the two decides, and one that
+/// stands still along a dimension counts it as the slowest.
+bool is_faster(const Loop::Dim& a, const Loop::Dim& b);
+
+/// Adds a dimension in its place in that order, unmerged, and returns the place.
+int insert_dim(Loop& loop, const Loop::Dim& dim);
+
+/// Treats aligned runs along dimension 0 of the first `moved` operands as elements of up to `most_bytes`, if the other
+/// operands stand still along it. Returns the size of those. `offsets` are any further ones that have to stay aligned.
+int64_t widen_elements(Loop& loop, int moved, int64_t bytes, int64_t most_bytes, int64_t offsets = 0);
+
 /// The dimension other than 0 along which an operand is fastest, or 0. Where it is not 0, a plain walk of the loop
 /// would use only a sliver of each cache line of that operand, and the loop should be tiled.
 int transposed_dim(const Loop& loop, int operand);

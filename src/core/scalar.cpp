@@ -46,6 +46,12 @@ math::Number compute_number(const Scalar& value, ScalarType dtype) {
   return number;
 }
 
+math::Number stored_number(const Scalar& value, ScalarType dtype) {
+  math::Number number;
+  math::dispatch(dtype, [&]<class T>() { number = math::Number::of(cast_scalar<T>(value)); });
+  return number;
+}
+
 Scalar load_scalar(const void* address, ScalarType dtype) {
   Scalar value;
   math::dispatch(dtype, [&]<class T>() {

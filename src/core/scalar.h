@@ -23,6 +23,9 @@ T cast_scalar(const Scalar& value) {
 /// `value` cast to `dtype`, and held in the type that formulas compute `dtype` in.
 math::Number compute_number(const Scalar& value, ScalarType dtype);
 
+/// `value` cast to `dtype`, and held as that is stored.
+math::Number stored_number(const Scalar& value, ScalarType dtype);
+
 /// The element at a host address.
 Scalar load_scalar(const void* address, ScalarType dtype);
 

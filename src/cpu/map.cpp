@@ -132,7 +132,8 @@ void CpuBackend::map(const Site& site, const MapCall& call) {
   parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
     BlockMapper mapper(call, kernel);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) { mapper(tile); });
-    if (const std::optional<int64_t> dividend = mapper.fault()) fail_division_by_zero(site.op, *dividend);
+    if (const std::optional<int64_t> dividend = mapper.fault())
+      throw_if_fault(site.op, {math::FaultKind::kDivisionByZero, *dividend});
   });
 }
 

@@ -20,6 +20,15 @@ class CudaBackend final : public GpuBackend {
   void map(const Site& site, const MapCall& call) override;
   void reduce(const Site& site, const ReduceCall& call) override;
   void sequence(const Site& site, const View& output, const math::Sequence& values) override;
+  void scan(const Site& site, const ScanCall& call) override;
+  void join(const Site& site, const JoinCall& call) override;
+
+  void gather(const Site& site, const IndexCall& call) override;
+  void scatter(const Site& site, const ScatterCall& call) override;
+  void locate(const Site& site, const LocateCall& call) override;
+  Selection survey(const Site& site, const char* mask, int64_t size, bool counts) override;
+  void compact(const Site& site, const Selection& selection, const CompactCall& call) override;
+  void number_runs(const Site& site, const RunsCall& call) override;
 
   bool multiplies(ScalarType dtype) const override { return isFloatingType(dtype); }
   void gemm(const Site& site, const GemmCall& call) override;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/cuda/grid.h"
 #include "src/cuda/kernels.h"
 
 namespace tensor::cuda {
@@ -17,6 +18,13 @@ bool kernels_wait_for_predecessors(const char* op) {
   return attributes.ptxVersion >= kHopper;
 }
 
+int64_t shared_bytes_per_block(const Site& site) {
+  int bytes = 0;
+  check(site.op,
+        cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, physical_device(site.device.index())));
+  return bytes;
+}
+
 /// Further devices on one physical GPU get default streams of their own, so that they are as unordered as real ones.
 bool is_first_on_its_gpu(DeviceIndex index) {
   for (DeviceIndex earlier = 0; earlier < index; ++earlier) {
@@ -30,6 +38,7 @@ bool is_first_on_its_gpu(DeviceIndex index) {
 Gpu::Gpu(const Site& site)
     : device_(site.device),
       overlaps_launches_(kernels_wait_for_predecessors(site.op)),
+      most_shared_bytes_(shared_bytes_per_block(site) - kStaticSharedBytes),
       allocator_(site.device),
       default_stream_(&add_stream(site.op, is_first_on_its_gpu(site.device.index()))) {}
 

@@ -19,6 +19,7 @@ class Gpu {
   CachingAllocator& allocator() { return allocator_; }
   /// Whether the kernels were compiled to wait for their predecessors themselves.
   bool overlaps_launches() const { return overlaps_launches_; }
+  int64_t most_shared_bytes() const { return most_shared_bytes_; }
 
   StreamState& default_stream() { return *default_stream_; }
   /// A stream that nobody else has, which goes through `borrowed` if that is not null.
@@ -38,6 +39,7 @@ class Gpu {
 
   Device device_;
   bool overlaps_launches_;
+  int64_t most_shared_bytes_;
   CachingAllocator allocator_;
   std::atomic<uint64_t> peers_ = 0;
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 // The compiled kernels, as addresses for `launch`. The files in instances/ define these, a few at a time, so that
 // they compile in parallel.
 
+#include "kernels/math/running.h"
 #include "tensor/dtype.h"
 
 namespace tensor::cuda {
@@ -27,5 +28,49 @@ template <class Reducer>
 ReduceKernels reduce_kernels(ScalarType dtype);
 
 const void* sequence_kernel(ScalarType dtype);
+
+struct ScanKernels {
+  const void* tiles;
+  const void* columns;
+  int64_t mailbox_bytes;
+};
+
+template <class Running>
+ScanKernels scan_kernels(ScalarType dtype);
+
+int64_t most_part_table_words();
+/// For words of 0 bytes, the one that converts.
+const void* join_kernel(int64_t word_bytes, int64_t table_words);
+const void* tiled_join_kernel(int64_t element_bytes);
+
+const void* survey_kernel();
+const void* masked_move_kernel(int64_t element_bytes, bool packs);
+const void* coordinates_kernel();
+
+const void* direct_kernel(int64_t word_bytes, bool gathers);
+const void* staged_gather_kernel(int64_t element_bytes);
+const void* locate_kernel();
+const void* runs_kernel();
+
+struct CellKernels {
+  const void* tiles;
+  const void* finish;
+  int64_t cell_bytes;
+  int64_t empty_word;
+  int passes;
+};
+
+/// There are none for products.
+CellKernels cell_kernels(math::Combine combine, ScalarType dtype, bool deterministic);
+
+struct GroupKernels {
+  const void* elements;
+  const void* packs;
+  int64_t pack_width;
+  int64_t state_bytes;
+};
+
+const void* keys_kernel();
+GroupKernels group_kernels(math::Combine combine, ScalarType dtype);
 
 }  // namespace tensor::cuda

@@ -12,10 +12,10 @@ void CudaBackend::map(const Site& site, const MapCall& call) {
                      [&]<class Group>() { compiled = map_kernels<Group>(call.function.member, call.dtype); });
   const kernels::MapArguments arguments{{call.numbers[0], call.numbers[1], call.numbers[2]},
                                         call.parameters,
-                                        queue.stream().fault_channel(site.op),
+                                        queue.fault_channel(),
                                         call.function.member};
   const auto launch = [&](const void* kernel, const auto& plan) {
-    queue.launch(kernel, {plan.blocks, 1, plan.shared_bytes}, plan.layout, arguments);
+    queue.launch(kernel, plan.grid, plan.layout, arguments);
   };
 
   for_each_32_bit_piece(call.loop, 0, [&](const Loop& loop) {

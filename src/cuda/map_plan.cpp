@@ -1,7 +1,8 @@
 #include "src/cuda/map_plan.h"
 
 #include <cstdlib>
-#include <tuple>
+
+#include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
 namespace {
@@ -18,9 +19,6 @@ using kernels::TiledLayout;
 static_assert(kernels::kMapOperands == kMaxOperands);
 
 int64_t bytes_of(const Loop& loop, int operand) { return static_cast<int64_t>(elementSize(loop.dtypes[operand])); }
-
-/// Planning has proved that every offset which a kernel takes fits.
-int32_t narrow(int64_t offset) { return static_cast<int32_t>(offset); }
 
 /// Whether each run of `width` elements along dimension 0 is dense and aligned for one vector access.
 bool has_vectors(const Loop& loop, int operand, int64_t width) {
@@ -65,50 +63,10 @@ class Packets {
   bool runs_;
 };
 
-/// The strides of `steps` positions along a dimension, for an indexer whose first columns are the operands.
-template <class Indexer>
-typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const Loop::Dim& dim, int64_t steps) {
-  typename Indexer::Offsets strides{};
-  for (int operand = 0; operand < kMaxOperands; ++operand)
-    strides.column[operand] = narrow(dim.strides[operand] * steps);
-  return strides;
-}
-
-/// Appends `count` moves of `steps` positions along a dimension, and has `column` keep that position.
-template <class Indexer>
-void append_tracked(Indexer& indexer, const Loop::Dim& dim, int64_t count, int64_t steps, int column) {
-  auto strides = strides_of(indexer, dim, steps);
-  strides.column[column] = narrow(steps);
-  indexer.append(count, strides);
-}
-
-/// `size` in equal parts of at most `most`, rounded up to `multiple` if there are several.
-int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
-  return size <= most ? size : round_up(ceil_div(size, ceil_div(size, most)), multiple);
-}
-
-/// The dimension that packets step along: the fastest that leaves few steps unused and a warp's accesses together.
-int packet_dim(const Loop& loop, const Packets& packets) {
-  constexpr int64_t kPacketsForLittleWaste = 4;
-  int longest = 0;
-  int64_t longest_size = 0;
-  int64_t inner = 1;
-  for (int dim = 0; dim < loop.rank; ++dim) {
-    const int64_t size = loop.dims[dim].size / (dim == 0 ? packets.width() : 1);
-    const bool little_waste = size % packets.steps() == 0 || size >= kPacketsForLittleWaste * packets.steps();
-    if (little_waste && inner * (size / packets.steps()) >= 4 * kWarpThreads) return dim;
-    if (size >= longest_size) std::tie(longest, longest_size) = std::pair(dim, size);
-    inner *= size;
-  }
-  return longest;
-}
-
 /// The largest gap, in elements, that staging copies along: beyond it most of each vector would be holes.
 constexpr int64_t kMaxStagedStep = 4;
 /// A smaller plane lies in so few cache lines that the strided kernel uses them all.
 constexpr int64_t kMinTileElements = 256;
-/// What every GPU gives a block without being asked for more.
-constexpr int64_t kMaxSharedBytes = 48 << 10;
 
 bool can_stage(const Loop& loop, int operand, int y_dim) {
   const int64_t stride = loop.dims[y_dim].strides[operand];
@@ -166,7 +124,7 @@ int64_t plan_tile(const Loop& loop, int y_dim, int64_t elements, TiledLayout& la
 
 }  // namespace
 
-std::optional<MapPlan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarType dtype, ScalarType result_dtype) {
+std::optional<Plan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarType dtype, ScalarType result_dtype) {
   if (loop.rank != 1) return std::nullopt;
   const int64_t width = kVectorBytes / static_cast<int64_t>(elementSize(dtype));
   kernels::FlatLayout layout{{}, static_cast<uint32_t>(loop.dims[0].size)};
@@ -176,10 +134,10 @@ std::optional<MapPlan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarTy
     if (loop.dtypes[operand] != (operand == 0 ? result_dtype : dtype) || !has_vectors(loop, operand, width))
       return std::nullopt;
   }
-  return {{layout, ceil_div(loop.dims[0].size, width * kernels::FlatLayout::kPacksPerThread * kBlockThreads), 0}};
+  return {{layout, {ceil_div(loop.dims[0].size, width * kernels::FlatLayout::kPacksPerThread * kBlockThreads)}}};
 }
 
-std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype) {
+std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, int64_t loops) {
   int y_dim = 0;
   int64_t staged_bytes = 0;
   for (int operand = 1; operand < loop.operands; ++operand) {
@@ -191,7 +149,7 @@ std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtyp
   }
   if (y_dim == 0) return std::nullopt;
 
-  MapPlan<TiledLayout> plan;
+  Plan<TiledLayout> plan;
   TiledLayout& layout = plan.layout;
   // Several blocks of this size fit a multiprocessor, so some are loading while others store.
   constexpr int64_t kTileBytes = 16 << 10;
@@ -202,8 +160,8 @@ std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtyp
     elements = std::min(elements, kUnalignedTileElements);
   // A small tensor is better spread over many multiprocessors.
   constexpr int64_t kEnoughBlocks = 128;
-  while (elements > 4 * kBlockThreads && loop.numel() < kEnoughBlocks * elements) elements /= 2;
-  while ((plan.shared_bytes = plan_tile(loop, y_dim, elements, layout)) > kMaxSharedBytes) {
+  while (elements > 4 * kBlockThreads && loops * loop.numel() < kEnoughBlocks * elements) elements /= 2;
+  while ((plan.grid.shared_bytes = plan_tile(loop, y_dim, elements, layout)) > kPlainSharedBytes) {
     elements /= 2;
     if (elements < kMinTileElements) return std::nullopt;
   }
@@ -245,46 +203,20 @@ std::optional<MapPlan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtyp
   append_tracked(layout.tiles, x, tiles_x, layout.tile_x, TiledLayout::kX);
   append_tracked(layout.tiles, y, tiles_y, layout.tile_y, TiledLayout::kY);
   for (int dim = 1; dim < loop.rank; ++dim) {
-    if (dim != y_dim) layout.tiles.append(loop.dims[dim].size, strides_of(layout.tiles, loop.dims[dim], 1));
+    if (dim != y_dim) layout.tiles.append(loop.dims[dim].size, strides_of(layout.tiles, loop.dims[dim]));
   }
-  plan.blocks = loop.numel() / (x.size * y.size) * tiles_x * tiles_y;
+  plan.grid.blocks = loop.numel() / (x.size * y.size) * tiles_x * tiles_y;
   return plan;
 }
 
-MapPlan<StridedLayout> plan_strided(const Loop& loop, ScalarType dtype) {
+Plan<StridedLayout> plan_strided(const Loop& loop, ScalarType dtype) {
   const Packets packets(loop, dtype, [](int /*operand*/) { return false; });
-  const int along = packet_dim(loop, packets);
-  MapPlan<StridedLayout> plan;
+  Plan<StridedLayout> plan;
   StridedLayout& layout = plan.layout;
-  int64_t threads = 1;
-  for (int dim = 0; dim < loop.rank; ++dim) {
-    // Along dimension 0, a position is a whole pack if packs are runs.
-    const int64_t unit = dim == 0 ? packets.width() : 1;
-    Loop::Dim scaled{loop.dims[dim].size / unit, {}};
-    for (int operand = 0; operand < kMaxOperands; ++operand)
-      scaled.strides[operand] = loop.dims[dim].strides[operand] * unit;
-    if (dim != along) {
-      layout.threads.append(scaled.size, strides_of(layout.threads, scaled, 1));
-      threads *= scaled.size;
-      continue;
-    }
-    // The dimension is cut into chunks of `steps` by `spacing` positions, each about one block's work.
-    const int64_t spacing = even_part(ceil_div(scaled.size, packets.steps()), ceil_div(kBlockThreads, threads),
-                                      dim == 0 ? kWarpThreads : 1);
-    const int64_t chunks = ceil_div(scaled.size, spacing * packets.steps());
-    append_tracked(layout.threads, scaled, spacing, 1, StridedLayout::kPosition);
-    append_tracked(layout.threads, scaled, chunks, spacing * packets.steps(), StridedLayout::kPosition);
-    threads *= spacing * chunks;
-    layout.packet = packets.shape(spacing);
-    layout.packet_dim_size = narrow(scaled.size);
-    for (int operand = 0; operand < kMaxOperands; ++operand) {
-      layout.operands[operand] =
-          packets.operand(operand, loop.dims[0].strides[operand], spacing * scaled.strides[operand]);
-    }
-  }
-  layout.thread_count = static_cast<uint32_t>(threads);
-  plan.blocks = ceil_div(threads, kBlockThreads);
-  plan.shared_bytes = 0;
+  plan_walk(loop, {packets.steps(), packets.width()}, layout.walk);
+  for (int operand = 0; operand < kMaxOperands; ++operand)
+    layout.operands[operand] = packets.operand(operand, loop.dims[0].strides[operand], layout.walk.steps[operand]);
+  plan.grid = {blocks_of(layout.walk)};
   return plan;
 }
 

@@ -7,7 +7,7 @@
 #include <exception>
 #include <string_view>
 
-#include "kernels/common/indexer.h"
+#include "src/core/elements.h"
 #include "tensor/cuda.h"
 
 namespace tensor::cuda {
@@ -50,11 +50,16 @@ Queue::~Queue() noexcept(false) {
 }
 
 void Queue::launch_with(const void* kernel, const Grid& grid, void** arguments) const {
+  if (grid.shared_bytes > kPlainSharedBytes - kStaticSharedBytes) {
+    // Always the same limit, so that threads do not lower it under each other.
+    check(site_.op, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         static_cast<int>(most_shared_bytes())));
+  }
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.splits)),
-                                  dim3(kernels::kBlockThreads),
+                                  dim3(static_cast<unsigned>(grid.threads)),
                                   static_cast<size_t>(grid.shared_bytes),
                                   stream_.handle(),
                                   &overlap,
@@ -65,6 +70,14 @@ void Queue::launch_with(const void* kernel, const Grid& grid, void** arguments) 
   cudaGetLastError();
   gpu_.allocator().release_cache(site_.op);
   check(site_.op, cudaLaunchKernelExC(&config, kernel, arguments));
+}
+
+Memory Queue::allocate_filled(int64_t bytes, int64_t word) const {
+  // A kernel, unlike a memset, lets the next launch overlap it.
+  const int64_t words = ceil_div(bytes, sizeof(word));
+  Memory memory = allocate(words * static_cast<int64_t>(sizeof(word)));
+  fill_elements({site_.op, site_.device}, {memory.data(), kLong, words, {1}}, word);
+  return memory;
 }
 
 void Queue::copy(void* destination, const void* source, int64_t bytes) const {

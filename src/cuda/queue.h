@@ -1,14 +1,9 @@
 #pragma once
 
 #include "src/cuda/gpu.h"
+#include "src/cuda/grid.h"
 
 namespace tensor::cuda {
-
-struct Grid {
-  int64_t blocks;
-  int64_t splits = 1;
-  int64_t shared_bytes = 0;
-};
 
 /// For the length of a call: its GPU made current, the stream that its work goes to, and its NVTX range.
 /// The work comes after what the site's peers have queued, and before what they queue next.
@@ -19,7 +14,16 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
   ~Queue() noexcept(false);
 
+  const Site& site() const { return site_; }
   StreamState& stream() const { return stream_; }
+  kernels::FaultChannel fault_channel() const { return stream_.fault_channel(site_.op); }
+  /// The most dynamic shared memory that a block can have.
+  int64_t most_shared_bytes() const { return gpu_.most_shared_bytes(); }
+
+  /// Scratch memory for the work queued while it lives.
+  Memory allocate(int64_t bytes) const { return gpu_.allocator().allocate(site_.op, bytes, &stream_); }
+  /// The same, with `word` in every eight bytes.
+  Memory allocate_filled(int64_t bytes, int64_t word) const;
 
   /// Queues a kernel, whose parameters have exactly the types of `arguments`.
   template <class... Arguments>

@@ -55,18 +55,19 @@ void StreamState::synchronize(const char* op) {
 }
 
 bool StreamState::has_fault() const {
-  return std::atomic_ref(record_->kind).load(std::memory_order_acquire) != FaultKind::kNone;
+  return std::atomic_ref(record_->fault.kind).load(std::memory_order_acquire) != FaultKind::kNone;
 }
 
 void StreamState::throw_any_fault(const char* op) {
   if (!has_fault()) return;
   const std::scoped_lock lock(mutex_);
-  if (std::atomic_ref(record_->kind).exchange(FaultKind::kNone) == FaultKind::kNone) return;
+  const FaultKind kind = std::atomic_ref(record_->fault.kind).exchange(FaultKind::kNone);
+  if (kind == FaultKind::kNone) return;
   const char* culprit = record_->op;
-  const int64_t value = record_->value;
+  const math::Fault fault{kind, record_->fault.value, record_->fault.bound};
   const DeviceScope scope({op, device_});
   check(op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), handle()));
-  fail_division_by_zero(culprit, value);
+  throw_if_fault(culprit, fault);
 }
 
 }  // namespace tensor::cuda

@@ -10,41 +10,6 @@
 namespace tensor {
 namespace {
 
-constexpr const math::FunctionInfo& kCopy = math::kFunction<math::Identity>;
-
-/// Moving bits needs no more of a dtype than its size, and as integers NaNs keep their payloads.
-ScalarType integer_of_size(int64_t bytes) {
-  return bytes == 1 ? kByte : bytes == 2 ? kShort : bytes == 4 ? kInt : kLong;
-}
-
-void move_as_integers(MapCall& call, int64_t bytes) {
-  call.dtype = call.loop.dtypes[0] = call.loop.dtypes[1] = integer_of_size(bytes);
-}
-
-/// Whether the rows of a copy consist of aligned pairs of elements.
-bool moves_in_pairs(const Loop& loop, int64_t bytes) {
-  auto alignment = static_cast<uintptr_t>(loop.dims[0].size * bytes);
-  for (int operand = 0; operand < loop.operands; ++operand) {
-    if (loop.dims[0].strides[operand] != bytes) return false;
-    alignment |= reinterpret_cast<uintptr_t>(loop.data[operand]);
-    for (int dim = 1; dim < loop.rank; ++dim) alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand]);
-  }
-  return alignment % (2 * bytes) == 0;
-}
-
-/// Treats runs of narrow elements as words, so that transposing RGBA pixels is transposing int32.
-int64_t widen_elements(Loop& loop, int64_t bytes) {
-  constexpr int64_t kWordBytes = 4;
-  while (bytes < kWordBytes && loop.rank > 1 && moves_in_pairs(loop, bytes)) {
-    bytes *= 2;
-    loop.dims[0] = {loop.dims[0].size / 2, {bytes, bytes}};
-    if (loop.dims[0].size == 1) std::shift_left(loop.dims, loop.dims + loop.rank--, 1);
-  }
-  return bytes;
-}
-
-bool is_empty(const View& view) { return std::ranges::find(view.sizes, 0) != view.sizes.end(); }
-
 /// Copies into a tensor that was just allocated, with the source's sizes.
 Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, Device device, MemoryFormat format,
                    bool pinned = false, bool non_blocking = false) {
@@ -58,29 +23,6 @@ Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, D
 }
 
 }  // namespace
-
-Dims distinct_sizes(const View& view) {
-  Dims sizes = view.sizes;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (view.strides[dim] == 0) sizes[dim] = 1;
-  }
-  return sizes;
-}
-
-void copy_elements(const Site& site, const View& destination, const View& source) {
-  if (is_empty(destination)) return;
-  MapCall call{kCopy, destination.dtype, plan_loop(destination.sizes, {destination, source})};
-  if (source.dtype == destination.dtype) move_as_integers(call, widen_elements(call.loop, source.element_bytes()));
-  backend(site.device).map(site, call);
-}
-
-void fill_elements(const Site& site, const View& destination, const Scalar& value) {
-  if (is_empty(destination)) return;
-  MapCall call{kCopy, destination.dtype, plan_loop(distinct_sizes(destination), {destination, View{}})};
-  math::dispatch(destination.dtype, [&]<class T>() { call.numbers[0] = math::Number::of(cast_scalar<T>(value)); });
-  move_as_integers(call, destination.element_bytes());
-  backend(site.device).map(site, call);
-}
 
 void copy_tensor(const char* op, const Tensor& destination, const Tensor& source, bool non_blocking) {
   const TensorImpl& to = impl_of(op, destination);

@@ -1,4 +1,4 @@
-#include "src/ops/copy.h"
+#include "src/core/elements.h"
 #include "src/ops/output.h"
 
 namespace tensor {

@@ -1,7 +1,7 @@
 #include "src/ops/output.h"
 
+#include "src/core/elements.h"
 #include "src/core/overlap.h"
-#include "src/ops/copy.h"
 #include "src/ops/resize.h"
 
 namespace tensor {
@@ -44,6 +44,17 @@ void Output::protect(const TensorImpl& input, bool elementwise) {
   }
 }
 
+void Output::keep_apart_from(Output& other) {
+  if (target_ == nullptr || other.target_ == nullptr) return;
+  const bool resizes = target_->numel() == 0 || other.target_->numel() == 0;
+  const bool one_storage = target_->storage.get() == other.target_->storage.get();
+  const bool clash = resizes ? one_storage && target_->address() == other.target_->address()
+                             : may_share_elements(target_->view(), other.target_->view());
+  if (clash) fail(site_.op, "the two results cannot be written to the same memory");
+  // Resizing one could move the Storage under the other.
+  if (resizes && one_storage) staged_ = other.staged_ = true;
+}
+
 View Output::open(IntArrayRef strides) {
   if (target_ == nullptr || staged_) {
     allocated_ = allocate(site_.op, sizes_, strides, dtype_, site_.device, pinned_);
@@ -59,6 +70,15 @@ Tensor Output::close() {
   if (resizes_) relayout(site_.op, *target_, target_->storage, target_->offset, result.sizes(), result.strides());
   copy_elements(site_, target_->view(), result.view());
   return {};
+}
+
+Tensor deliver(const char* op, Destination destination, const Tensor& result) {
+  if (destination.tensor == nullptr) return result;
+  const TensorImpl& computed = impl_of(op, result);
+  const Site site{op, computed.device()};
+  Output output(site, destination, computed.sizes(), computed.dtype);
+  copy_elements(site, output.open(), computed.view());
+  return output.close();
 }
 
 }  // namespace tensor

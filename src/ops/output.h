@@ -56,6 +56,10 @@ class Output {
   void protect(const TensorImpl& input) { protect(input, /*elementwise=*/false); }
   /// The same for a kernel that reads each element before it writes that position, and no other.
   void protect_elementwise(const TensorImpl& input) { protect(input, /*elementwise=*/true); }
+  /// Refuses two results of one call that would share memory.
+  void keep_apart_from(Output& other);
+  /// For a kernel that writes only contiguous results.
+  void keep_contiguous() { staged_ |= target_ != nullptr && !target_->layout.contiguous(); }
   /// Has a fresh result allocated in pinned memory.
   void pin() { pinned_ = true; }
   /// Has the kernel write a temporary tensor, which `close` copies to the caller's.
@@ -85,5 +89,8 @@ class Output {
   bool pinned_ = false;
   Tensor allocated_;
 };
+
+/// Hands over a result that was computed in a tensor of its own.
+Tensor deliver(const char* op, Destination destination, const Tensor& result);
 
 }  // namespace tensor

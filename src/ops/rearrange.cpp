@@ -1,6 +1,7 @@
 // Copies that put elements in other places: each is one pass of strided copies.
 
-#include "src/ops/copy.h"
+#include "src/core/elements.h"
+#include "src/core/tensor_impl.h"
 
 namespace tensor {
 namespace {

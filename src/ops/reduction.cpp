@@ -1,7 +1,6 @@
 #include "src/ops/reduction.h"
 
-#include "src/core/overlap.h"
-#include "src/ops/copy.h"
+#include "src/core/elements.h"
 
 namespace tensor {
 
@@ -9,14 +8,13 @@ namespace tensor {
 class Reduction::Outputs {
  public:
   Outputs(const Reduction& reduction, const Requests& wanted) {
-    const Tensor* given[math::kMaxResults] = {};
     for (int i = 0; i < math::kMaxResults; ++i) {
       const std::optional<Wanted>& result = wanted[i];
       if (!result) continue;
       outputs_[i].emplace(reduction.site_, result->destination, reduction.result_sizes_, result->dtype, result->cast);
-      given[i] = result->destination.tensor;
     }
-    if (given[0] != nullptr && given[1] != nullptr) check_apart(reduction.op(), *given[0], *given[1]);
+    auto& [first, second] = outputs_;
+    if (first && second) first->keep_apart_from(*second);
   }
 
   template <class Body>
@@ -33,15 +31,6 @@ class Reduction::Outputs {
   }
 
  private:
-  void check_apart(const char* op, const Tensor& first, const Tensor& second) {
-    const bool resizes = first.numel() == 0 || second.numel() == 0;
-    const bool clash = resizes ? first.is_alias_of(second) && first.data_ptr() == second.data_ptr()
-                               : may_share_elements(impl_of(op, first).view(), impl_of(op, second).view());
-    if (clash) fail(op, "the two results cannot be written to the same memory");
-    // Resizing one could move the Storage under the other.
-    if (resizes && first.is_alias_of(second)) for_each([](int /*which*/, Output& output) { output.stage(); });
-  }
-
   std::optional<Output> outputs_[math::kMaxResults];
 };
 

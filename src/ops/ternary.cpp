@@ -1,12 +1,9 @@
 #include "src/core/scalar.h"
 #include "src/ops/map.h"
+#include "src/ops/mask.h"
 
 namespace tensor {
 namespace {
-
-void check_mask(const char* op, const Tensor& mask) {
-  if (impl_of(op, mask).dtype != kBool) fail(op, "the mask must be bool, but is ", mask.dtype());
-}
 
 Tensor where_to(Destination destination, const Tensor& condition, const Operand& a, const Operand& b) {
   if (impl_of("where", condition).dtype == kByte) return where_to(destination, condition.view(kBool), a, b);

@@ -3,8 +3,8 @@
 
 #include "src/ops/transfer.h"
 
+#include "src/core/elements.h"
 #include "src/core/scalar.h"
-#include "src/ops/copy.h"
 
 namespace tensor {
 namespace {

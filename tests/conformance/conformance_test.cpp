@@ -9,8 +9,7 @@
 
 #undef CHECK  // libtorch's logging has one too.
 
-#include "tests/support/devices.h"
-#include "tests/support/layouts.h"
+#include "tests/support/forms.h"
 
 namespace tensor::test {
 namespace {
@@ -93,10 +92,13 @@ void each_pair(const Call& call, Device device) {
 
 }  // namespace
 
-#define CALL_WITH(Type, ...) \
-  []([[maybe_unused]] const Type& a, [[maybe_unused]] const Type& b) -> Type { return __VA_ARGS__; }
+#define CALL_WITH(library, ...)                                                                                 \
+  []([[maybe_unused]] const library::Tensor& a, [[maybe_unused]] const library::Tensor& b) -> library::Tensor { \
+    using namespace library::indexing;                                                                          \
+    return __VA_ARGS__;                                                                                         \
+  }
 #define CONFORMS(crossing, ...) \
-  crossing({#__VA_ARGS__, CALL_WITH(Tensor, __VA_ARGS__), CALL_WITH(at::Tensor, __VA_ARGS__)}, device)
+  crossing({#__VA_ARGS__, CALL_WITH(::tensor, __VA_ARGS__), CALL_WITH(::at, __VA_ARGS__)}, device)
 
 TEST_ON_DEVICES("unary operations conform", "[conformance]") {
   CONFORMS(each_dtype, a.abs());
@@ -248,6 +250,83 @@ TEST_ON_DEVICES("reductions conform", "[conformance]") {
   CONFORMS(each_dtype, a.any());
   CONFORMS(each_dtype, a.count_nonzero(std::optional<int64_t>(1)));
   CONFORMS(each_dtype, a.logsumexp(1));
+}
+
+TEST_ON_DEVICES("scans and joins conform", "[conformance]") {
+  CONFORMS(each_dtype, a.cumsum(1));
+  CONFORMS(each_dtype, a.cumsum(-1, b.scalar_type()));
+  CONFORMS(each_dtype, a.clone().cumsum_(0));
+  CONFORMS(each_dtype, b.cumprod(0));
+  CONFORMS(each_dtype, std::get<0>(a.cummax(2)));
+  CONFORMS(each_dtype, std::get<1>(a.cummax(2)));
+  CONFORMS(each_dtype, std::get<1>(a.cummin(1)));
+  CONFORMS(each_pair, cat(std::vector{a, b, a.new_empty({0})}, -2));
+  CONFORMS(each_dtype, cat(std::vector{a.unsqueeze(0).permute({0, 3, 1, 2}), b.unsqueeze(0).permute({0, 3, 1, 2})}, 1));
+  CONFORMS(each_pair, stack(std::vector{a, b}, 3));
+  CONFORMS(each_dtype, stack(std::vector{a.permute({2, 0, 1}), b.permute({2, 0, 1})}));
+  CONFORMS(each_dtype, constant_pad_nd(a, {1, 2, -1, 3}, 1));
+  CONFORMS(each_dtype, meshgrid(std::vector{a[0][0], b[0].select(1, 0)}, "xy")[1]);
+}
+
+// Indices below 3, which repeat; distinct ones; and a mask.
+#define PICKS (b.to(a.new_zeros({1}).argmax().scalar_type()) % 3)
+#define ORDER (b.new_ones({3}).ne(0).cumsum(0) % 3)
+#define MASK (a > 0)
+
+TEST_ON_DEVICES("gathers and scatters conform", "[conformance]") {
+  const Deterministic mode;
+  CONFORMS(each_dtype, a.index_select(1, PICKS[0][0]));
+  CONFORMS(each_dtype, a.gather(2, PICKS.narrow(1, 0, 2)));
+  CONFORMS(each_dtype, a.take(PICKS.contiguous() * -7));
+  CONFORMS(each_dtype, a.take_along_dim(PICKS.narrow(0, 0, 1), 1));
+  CONFORMS(each_dtype, a.take_along_dim(PICKS.contiguous()));
+  CONFORMS(each_dtype, embedding(a[0], PICKS));
+  CONFORMS(each_dtype, a.repeat_interleave(2, 1));
+  CONFORMS(each_dtype, a.repeat_interleave(PICKS[0][0], 2));
+  CONFORMS(each_dtype, repeat_interleave(PICKS[0][0]));
+  CONFORMS(each_dtype, a.index_copy(0, ORDER, b));
+  CONFORMS(each_dtype, a.index_add(2, PICKS[0][0], b));
+  CONFORMS(each_dtype, a.index_add(0, ORDER, b, 2));
+  CONFORMS(each_dtype, a.index_fill(1, -ORDER, 1));
+  CONFORMS(each_dtype, a.index_fill(2, ORDER, b[0][0][0]));
+  CONFORMS(each_dtype, a.scatter(2, PICKS, b));
+  CONFORMS(each_dtype, a.scatter(1, PICKS, 1));
+  CONFORMS(each_dtype, a.scatter(1, PICKS, 2, "multiply"));
+  CONFORMS(each_dtype, a.scatter_add(0, PICKS, b));
+  CONFORMS(each_dtype, a.scatter_reduce(1, PICKS, b, "prod"));
+  CONFORMS(each_dtype, a.scatter_reduce(2, PICKS, a, "amax", false));
+  CONFORMS(each_dtype, a.scatter_reduce(2, PICKS, a, "amin"));
+  CONFORMS(each_dtype, b.scatter_reduce(2, PICKS, b, "mean"));
+  CONFORMS(each_dtype, b.scatter_reduce(0, PICKS, b, "mean", false));
+  CONFORMS(each_dtype, b.flatten().bincount());
+  CONFORMS(each_dtype, PICKS.flatten().bincount(a.flatten(), 5));
+  CONFORMS(each_dtype, one_hot(PICKS));
+}
+
+TEST_ON_DEVICES("masks and indexing conform", "[conformance]") {
+  const Deterministic mode;
+  CONFORMS(each_dtype, b.masked_select(MASK[0]));
+  CONFORMS(each_dtype, a.masked_scatter(MASK, b));
+  CONFORMS(each_dtype, a[0].masked_scatter(MASK, b));
+  CONFORMS(each_dtype, a.nonzero());
+  CONFORMS(each_dtype, a.nonzero_static(80));
+  CONFORMS(each_dtype, a.index({1, "...", Slice(1, None, 2), None}));
+  CONFORMS(each_dtype, a.index({ORDER}));
+  CONFORMS(each_dtype, a.index({Slice(), PICKS[0].contiguous(), Slice(2)}));
+  CONFORMS(each_dtype, a.index({Ellipsis, -ORDER}));
+  CONFORMS(each_dtype, a.index({0, Slice(), ORDER}));
+  CONFORMS(each_dtype, a.index({ORDER, Slice(), ORDER.unsqueeze(1)}));
+  CONFORMS(each_dtype, a.index({Slice(), ORDER, ORDER}));
+  CONFORMS(each_dtype, a.index({ORDER, None, ORDER, 2}));
+  CONFORMS(each_dtype, a.index({true, ORDER}));
+  CONFORMS(each_dtype, b.index({MASK}));
+  CONFORMS(each_dtype, b.index({MASK.select(2, 0)}));
+  CONFORMS(each_dtype, b.index({Slice(1), MASK[0]}));
+  CONFORMS(each_dtype, a.clone().index_put_({MASK}, 1));
+  CONFORMS(each_dtype, a.clone().index_put_({Slice(), MASK[0]}, b[0][0][0]));
+  CONFORMS(each_dtype, a.clone().index_put_({ORDER, Slice(1, 3)}, b[0][0]));
+  CONFORMS(each_dtype, a.clone().index_put_({PICKS[0][0], PICKS[1][0]}, b[0][0], true));
+  CONFORMS(each_dtype, a.index_put({std::nullopt, ORDER}, b[0][0]));
 }
 
 TEST_ON_DEVICES("views and copies conform", "[conformance]") {

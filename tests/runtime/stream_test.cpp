@@ -177,6 +177,24 @@ TEST_CASE("inside a NoWaitGuard every wait throws, and operations do not wait", 
   });
 }
 
+TEST_CASE("of the indexing operations only those whose size depends on the data wait", "[runtime][cuda]") {
+  twice([](int round) {
+    const Tensor x = ready(2, gpu(), 1 << 20).view({-1, 16});
+    const Tensor rows = x.select(1, 0).clone();
+    const Tensor mask = x > 1;
+    delay();
+    const cuda::NoWaitGuard guard;
+    x.index_add_(0, rows, cat({x.cumsum(0, kInt), x}).index({rows, indexing::Slice()}));
+    x.masked_scatter_(mask, x.gather(0, mask.nonzero_static(8)).repeat_interleave(1 << 16));
+    x.index_put_({mask}, 1).index_put_({mask}, rows[0]).index_put_({zeros({3}, kLong), rows.narrow(0, 0, 3)}, 4);
+    CHECK(one_hot(rows.repeat_interleave(rows, 0, 2 << 16), 3).size(0) == 2 << 16);
+    CHECK_REFUSED(x.masked_select(mask), "masked_select: would wait");
+    CHECK_REFUSED(x.nonzero(), "nonzero: would wait");
+    CHECK_REFUSED(x.index({mask}), "index: would wait");
+    if (round > 0) CHECK_FALSE(cuda::current_stream().query());
+  });
+}
+
 TEST_CASE("eight threads with their own streams give the serial results", "[runtime][cuda]") {
   constexpr int kThreads = 8;
   const Device home = gpu();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "kernels/math/element.h"
 #include "src/cuda/kernels.h"
 
@@ -22,6 +24,18 @@ auto look_up(math::TypeList<First, Rest...> /*types*/, int index, const Entry& e
 template <class Entry>
 auto look_up(ScalarType dtype, const Entry& entry) {
   return look_up(math::StoredTypes(), static_cast<int>(dtype), entry);
+}
+
+/// For kernels that only move elements, by their size.
+template <class Entry>
+auto look_up_integer(size_t bytes, const Entry& entry) {
+  return look_up(math::TypeList<uint8_t, int16_t, int32_t, int64_t>(), std::countr_zero(bytes), entry);
+}
+
+/// The same for those that also move whole vectors.
+template <class Entry>
+auto look_up_word(size_t bytes, const Entry& entry) {
+  return look_up(math::TypeList<uint8_t, uint16_t, uint32_t, uint64_t, uint4>(), std::countr_zero(bytes), entry);
 }
 
 }  // namespace tensor::cuda

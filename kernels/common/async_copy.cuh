@@ -1,0 +1,28 @@
+#pragma once
+
+// Copies from global to shared memory. From sm_80 on they pass through no register, so a whole tile is in flight.
+
+#include "kernels/common/pack.cuh"
+
+namespace tensor::kernels {
+
+/// Copies the first `bytes` of an aligned vector.
+TENSOR_INLINE void start_copy(char* shared, const char* global, int bytes = kVectorBytes) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
+      "l"(global), "r"(bytes));
+#else
+  if (bytes == kVectorBytes) return Pack<uint32_t, 4>::load(global).store(shared);
+  for (int i = 0; i < bytes; ++i) shared[i] = global[i];
+#endif
+}
+
+/// Waits for this thread's copies. Other threads need a barrier after that to see them.
+TENSOR_INLINE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,51 @@
+#pragma once
+
+// How threads share a strided loop: each owns one packet of evenly spaced positions along one dimension, and divides
+// its number into coordinates once for all of them.
+
+#include "kernels/common/indexer.h"
+
+namespace tensor::kernels {
+
+/// A loop of under 2^30 elements has at most 30 dimensions, and planning adds one.
+inline constexpr int kMaxWalkRank = 31;
+
+/// How a packet advances through its dimension: `steps` times by `spacing` positions, `width` elements each time.
+struct PacketShape {
+  Divider spacing;
+  int32_t steps;
+  int32_t width;
+
+  /// The elements of a packet that starts `left` positions, at least 1, before the end of that dimension.
+  constexpr int32_t count(int32_t left) const {
+    return width * min(steps, static_cast<int32_t>(spacing.quotient(left - 1)) + 1);
+  }
+};
+
+struct Walk {
+  static constexpr int kOperands = 4;
+  /// The column of `threads` that is a packet's first position in its dimension.
+  static constexpr int kPosition = kOperands;
+  using Threads = Indexer<int32_t, kOperands + 1, kMaxWalkRank>;
+
+  struct Packet {
+    Threads::Offsets offsets;
+    /// 0 for a thread that has nothing to do.
+    int32_t count;
+  };
+
+  constexpr Packet packet_of(uint32_t thread) const {
+    const Threads::Offsets offsets = threads.locate(thread);
+    const int32_t left = packet_dim_size - offsets.column[kPosition];
+    return {offsets, thread < thread_count && left > 0 ? packet.count(left) : 0};
+  }
+
+  PacketShape packet;
+  int32_t packet_dim_size;
+  uint32_t thread_count;
+  /// Each operand's offset from one of a packet's steps to the next.
+  int32_t steps[kOperands];
+  Threads threads;
+};
+
+}  // namespace tensor::kernels

@@ -1,0 +1,73 @@
+#pragma once
+
+// Exchanges among the lanes of a whole warp.
+
+#include "kernels/common/indexer.h"
+#include "kernels/math/element.h"
+
+namespace tensor::kernels {
+
+inline constexpr uint32_t kAllLanes = ~0U;
+
+TENSOR_INLINE int lane_number() { return static_cast<int>(threadIdx.x % kWarpThreads); }
+TENSOR_INLINE int warp_number() { return static_cast<int>(threadIdx.x / kWarpThreads); }
+
+/// The bytes of any value, in a form that needs no constructor and moves a register at a time.
+template <class T>
+struct alignas(T) Words {
+  static constexpr int kCount = sizeof(T) / sizeof(uint32_t);
+  static_assert(sizeof(T) % sizeof(uint32_t) == 0);
+
+  uint32_t word[kCount];
+
+  TENSOR_INLINE static Words of(const T& value) {
+    Words words;
+    memcpy(&words, &value, sizeof(T));
+    return words;
+  }
+  TENSOR_INLINE T value() const {
+    T value;
+    memcpy(&value, this, sizeof(T));
+    return value;
+  }
+};
+
+template <class T, class Move>
+TENSOR_INLINE T move_words(const T& value, const Move& move) {
+  Words<T> words = Words<T>::of(value);
+#pragma unroll
+  for (uint32_t& word : words.word) word = move(word);
+  return words.value();
+}
+
+/// The value of the lane whose number differs in the bits of `mask`.
+template <class T>
+TENSOR_INLINE T from_opposite_lane(const T& value, int mask) {
+  return move_words(value, [=](uint32_t word) { return __shfl_xor_sync(kAllLanes, word, mask); });
+}
+
+/// The value of the lane `distance` below, or this lane's own if there is none.
+template <class T>
+TENSOR_INLINE T from_lower_lane(const T& value, int distance) {
+  return move_words(value, [=](uint32_t word) { return __shfl_up_sync(kAllLanes, word, distance); });
+}
+
+template <class Integer>
+TENSOR_INLINE Integer warp_sum(Integer value) {
+#pragma unroll
+  for (int mask = kWarpThreads / 2; mask > 0; mask /= 2) value += from_opposite_lane(value, mask);
+  return value;
+}
+
+/// The sum over this lane and those below it.
+template <class Integer>
+TENSOR_INLINE Integer warp_prefix_sum(Integer value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarpThreads; distance *= 2) {
+    const Integer lower = from_lower_lane(value, distance);
+    if (lane_number() >= distance) value += lower;
+  }
+  return value;
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,191 @@
+#pragma once
+
+// A scatter whose picks meet in cells in shared memory. If the block has every pick of its lines, it rounds the cells
+// into the table itself. Otherwise it adds them to cells in global memory, which a last kernel rounds. Where the slots
+// are too many for the chip, shared memory is a cache that the first slots to come claim, and the busiest come early.
+// Contention is cut twice more: a thread merges consecutive picks of one slot, and lanes use different copies of a
+// cell.
+
+#include "kernels/common/launch.cuh"
+#include "kernels/index/batch.cuh"
+#include "kernels/index/cells.cuh"
+
+namespace tensor::kernels {
+
+template <class Cell, class T>
+class TileCombiner {
+ public:
+  TENSOR_INLINE TileCombiner(const CombineLayout& layout, char* shared)
+      : layout_(layout),
+        tile_(layout.lines.tiles.locate(blockIdx.x)),
+        chip_(reinterpret_cast<Cell*>(shared)),
+        tags_(reinterpret_cast<uint32_t*>(chip_ + (layout.entries << layout.copies_log2))),
+        scratch_(reinterpret_cast<Cell*>(layout.cells)) {}
+
+  TENSOR_INLINE void clear() const {
+    for (uint32_t i = threadIdx.x; i < layout_.entries << layout_.copies_log2; i += blockDim.x) chip_[i] = Cell{};
+    for (uint32_t i = threadIdx.x; layout_.hashed && i < layout_.entries; i += blockDim.x) tags_[i] = kNoKey;
+  }
+
+  TENSOR_INLINE void accumulate(int pass) const {
+    const LineTiles& lines = layout_.lines;
+    const int32_t line = lines.line_of(threadIdx.x);
+    if (line >= lines.lines_of(tile_)) return;
+    // A key is the number of a global cell if the chip is a cache, and otherwise that of an entry.
+    const uint32_t fast = layout_.fast_entries.divisor();
+    const uint32_t first_key = layout_.hashed ? cell_of(line, 0) : layout_.slots_are_fast ? line * fast : line;
+    const uint32_t key_step = layout_.hashed ? layout_.cell_slot_step : layout_.slots_are_fast ? 1 : fast;
+    // A later pass reads what an earlier one left in the first copy.
+    const uint32_t copy = pass + 1 < Cell::kPasses ? 0 : threadIdx.x & ((1U << layout_.copies_log2) - 1);
+
+    uint32_t held_key = kNoKey;
+    Cell held;
+    lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
+      Bits values[kBatch];
+      int64_t slots[kBatch];
+      load_values(layout_.operands, lines.offset(tile_, kValues, line, first), lines.step(kValues), count, values);
+      find_slots(layout_.operands, lines.offset(tile_, kIndex, line, first), lines.step(kIndex), count, slots);
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        if (slots[k] < 0) continue;
+        const auto slot = static_cast<uint32_t>(slots[k]);
+        const uint32_t key = first_key + slot * key_step;
+        const CellTerm<T> term{math::bit_cast<T>(values[k]), first + (int64_t{k} << lines.pick_lanes_log2),
+                               layout_.operands, layout_.rules};
+        Cell cell = Cell::of(term);
+        if constexpr (Cell::kPasses > 1) {
+          if (pass > 0)
+            cell = Cell::of(term, scratch_ != nullptr ? scratch_[cell_of(line, slot)].exponent
+                                                      : chip_[key << layout_.copies_log2].exponent);
+        }
+        if (key == held_key) {
+          cell.merge(held);
+        } else if (held_key != kNoKey) {
+          add(held_key, copy, held);
+        }
+        held = cell;
+        held_key = key;
+      }
+    });
+    if (held_key != kNoKey) add(held_key, copy, held);
+  }
+
+  TENSOR_INLINE void pass_on() const {
+    for (uint32_t entry = threadIdx.x; entry < layout_.entries; entry += blockDim.x) {
+      const Cell cell = merge_copies(entry);
+      if (is_empty(cell)) continue;
+      const auto [line, slot] = place_of(entry);
+      cell.template add_to<false>(scratch_[layout_.hashed ? tags_[entry] : cell_of(line, slot)]);
+    }
+  }
+
+  TENSOR_INLINE void finish() const {
+    constexpr int kCells = FinishLayout::kSteps;
+    const IndexOperands& operands = layout_.operands;
+    for (uint32_t first = threadIdx.x; first < layout_.entries; first += kCells * blockDim.x) {
+      Cell cells[kCells];
+      char* slots[kCells];
+      const char* values[kCells];
+#pragma unroll
+      for (int k = 0; k < kCells; ++k) {
+        const uint32_t entry = first + k * blockDim.x;
+        if (entry < layout_.entries) cells[k] = merge_copies(entry);
+        const auto [line, slot] = place_of(entry);
+        slots[k] = operands.data[kTable] + layout_.lines.offset(tile_, kTable, line) + slot * operands.axis.stride;
+        values[k] = operands.data[kValues] + layout_.lines.offset(tile_, kValues, line);
+      }
+      finish_cells<T>(cells, slots, values, layout_.rules);
+    }
+  }
+
+ private:
+  using Bits = math::UnsignedOfSize<sizeof(T)>;
+  static constexpr int kBatch = picks_per_batch(sizeof(T));
+  static constexpr uint32_t kNoKey = ~0U;
+
+  struct Place {
+    uint32_t line;
+    uint32_t slot;
+  };
+
+  TENSOR_INLINE Place place_of(uint32_t entry) const {
+    const auto [slow, fast] = layout_.fast_entries.divide(entry);
+    return layout_.slots_are_fast ? Place{slow, fast} : Place{fast, slow};
+  }
+
+  TENSOR_INLINE uint32_t cell_of(uint32_t line, uint32_t slot) const {
+    return static_cast<uint32_t>(tile_.column[LineTiles::kFirstCell] + line * layout_.cell_line_step +
+                                 slot * layout_.cell_slot_step);
+  }
+
+  TENSOR_INLINE bool claims(uint32_t entry, uint32_t key) const {
+    const uint32_t owner = atomicCAS(&tags_[entry], kNoKey, key);
+    return owner == kNoKey || owner == key;
+  }
+
+  TENSOR_INLINE void add(uint32_t key, uint32_t copy, const Cell& cell) const {
+    uint32_t entry = key;
+    if (layout_.hashed) {
+      // Multiplying by 2^32 over the golden ratio spreads evenly spaced keys evenly.
+      entry = __umulhi(key * 0x9E3779B9U, layout_.entries);
+      if (!claims(entry, key) && !claims(entry ^= 1, key)) return cell.template add_to<false>(scratch_[key]);
+    }
+    cell.template add_to<true>(chip_[(entry << layout_.copies_log2) + copy]);
+  }
+
+  TENSOR_INLINE Cell merge_copies(uint32_t entry) const {
+    if (layout_.copies_log2 == 0) return chip_[entry];
+    const uint32_t last = (1U << layout_.copies_log2) - 1;
+    Cell cell;
+#pragma unroll 1
+    for (uint32_t copy = 0; copy <= last; ++copy) {
+      // Starting at different copies keeps the lanes in different banks.
+      const Cell other = chip_[(entry << layout_.copies_log2) + ((copy + entry) & last)];
+      if (!is_empty(other)) cell.merge(other);
+    }
+    return cell;
+  }
+
+  const CombineLayout& layout_;
+  LineTiles::Tiles::Offsets tile_;
+  Cell* chip_;
+  uint32_t* tags_;
+  Cell* scratch_;
+};
+
+template <class Cell, class T>
+__global__ void __launch_bounds__(kMostBlockThreads) combine_tiles(const __grid_constant__ CombineLayout layout) {
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  const TileCombiner<Cell, T> combiner(layout, shared);
+  combiner.clear();
+  __syncthreads();
+  wait_for_earlier_kernels();
+#pragma unroll 1
+  for (int pass = layout.first_pass; pass <= layout.last_pass; ++pass) {
+    combiner.accumulate(pass);
+    __syncthreads();
+  }
+  layout.cells != nullptr ? combiner.pass_on() : combiner.finish();
+}
+
+template <class Cell, class T>
+__global__ void __launch_bounds__(kBlockThreads) finish_scratch(const __grid_constant__ FinishLayout layout) {
+  constexpr int kCells = FinishLayout::kSteps;
+  const Walk::Packet packet = layout.walk.packet_of(blockIdx.x * kBlockThreads + threadIdx.x);
+  const auto at = [&](int operand, int k) {
+    return layout.data[operand] + packet.offsets.column[operand] + k * layout.walk.steps[operand];
+  };
+  Cell cells[kCells];
+  char* slots[kCells];
+  const char* values[kCells];
+  wait_for_earlier_kernels();
+#pragma unroll
+  for (int k = 0; k < kCells; ++k) {
+    if (k < packet.count) cells[k] = *reinterpret_cast<const Cell*>(at(kIndex, k));
+    slots[k] = at(kTable, k);
+    values[k] = at(kValues, k);
+  }
+  finish_cells<T>(cells, slots, values, layout.rules);
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,151 @@
+#pragma once
+
+// A scatter whose picks are sorted by slot. A thread owns one pack of a row, for the groups that start in its run of
+// entries: it takes their values in order, in registers, and writes each slot once. There are no atomics, and the
+// threads of a row read and write it together.
+
+#include "kernels/common/launch.cuh"
+#include "kernels/index/batch.cuh"
+#include "kernels/math/running.h"
+
+namespace tensor::kernels {
+
+template <class Running, class T, int Width>
+class Group {
+ public:
+  using State = typename Running::template State<math::Compute<T>>;
+  struct States {
+    State of[Width];
+  };
+
+  TENSOR_INLINE static uint64_t key_at(const GroupLayout& layout, uint32_t entry) {
+    return layout.wide_keys ? reinterpret_cast<const uint64_t*>(layout.keys)[entry]
+                            : reinterpret_cast<const uint32_t*>(layout.keys)[entry];
+  }
+  TENSOR_INLINE static States& total_of(const GroupLayout& layout, int level, uint32_t entry, int64_t pack) {
+    return reinterpret_cast<States*>(
+        layout.totals[level - 1])[(entry >> level * GroupLayout::kSpanLog2) * layout.packs_per_row.divisor() + pack];
+  }
+
+  TENSOR_INLINE Group(const GroupLayout& layout, uint64_t key, int64_t pack) : layout_(layout), key_(key), pack_(pack) {
+    const auto line = layout.lines.locate(static_cast<uint32_t>(key >> layout.slot_bits));
+    const auto row = layout.packs.locate(static_cast<uint32_t>(pack));
+    const auto slot = static_cast<int64_t>(key & ((uint64_t{1} << layout.slot_bits) - 1));
+    values_ = layout.operands.data[kValues] + line.column[kValues] + row.column[kValues];
+    slot_ =
+        layout.operands.data[kTable] + line.column[kTable] + row.column[kTable] + slot * layout.operands.axis.stride;
+  }
+
+  /// Takes the group's entries from `entry` on, but none from `end` on, and returns the first that it left.
+  TENSOR_INLINE uint32_t take(uint32_t entry, uint32_t end) {
+    constexpr uint32_t kSpan = 1U << GroupLayout::kSpanLog2;
+    while (entry < end) {
+      if (const int level = highest_total(entry, end); level > 0) {
+        const States total = total_of(layout_, level, entry, pack_);
+#pragma unroll
+        for (int i = 0; i < Width; ++i) states_.of[i].merge(total.of[i]);
+        entry += 1U << level * GroupLayout::kSpanLog2;
+        continue;
+      }
+      const int most = static_cast<int>(min<uint32_t>(kBatch, min(end - entry, kSpan - entry % kSpan)));
+      const int taken = take_batch(entry, most);
+      entry += taken;
+      if (taken < most) break;
+    }
+    return entry;
+  }
+
+  /// Takes a whole group, and rounds it into its slot.
+  TENSOR_INLINE uint32_t finish(uint32_t first) {
+    const Elements old = Elements::load(slot_);
+    if constexpr (std::is_same_v<Running, math::Latest>) push_old(old);
+    const uint32_t end = take(first, layout_.entries);
+    if constexpr (!std::is_same_v<Running, math::Latest>) push_old(old);
+    Elements::from([&](int i) { return math::convert<T>(states_.of[i].value()); }).store(slot_);
+    return end;
+  }
+
+  TENSOR_INLINE const States& states() const { return states_; }
+
+ private:
+  using Elements = Pack<T, Width>;
+  static constexpr int kBatch = sizeof(Elements) >= kVectorBytes ? 4 : 8;
+
+  TENSOR_INLINE int highest_total(uint32_t entry, uint32_t end) const {
+    int level = 0;
+    for (; level < layout_.levels; ++level) {
+      const uint32_t last = (1U << (level + 1) * GroupLayout::kSpanLog2) - 1;
+      if ((entry & last) != 0 || entry + last >= end || key_at(layout_, entry + last) != key_) break;
+    }
+    return level;
+  }
+
+  TENSOR_INLINE int take_batch(uint32_t entry, int most) {
+    uint32_t picks[kBatch];
+    int taken = 0;
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      const uint32_t at = entry + min(k, most - 1);
+      const uint32_t pick = layout_.picks[at];
+      const bool member = (key_at(layout_, at) == key_) & (k < most);
+      picks[k] = member ? pick : GroupLayout::kSkipped;
+      taken += member ? 1 : 0;
+    }
+    Elements values[kBatch];
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      values[k] = Elements::from(
+          [&](int /*i*/) { return math::bit_cast<T>(layout_.operands.number.as<typename Elements::Bits>()); });
+      if (picks[k] != GroupLayout::kSkipped && layout_.operands.data[kValues] != nullptr)
+        values[k] = Elements::load(values_ + picks[k] * layout_.pick_strides[kValues]);
+    }
+    const auto factor = layout_.operands.factor.as<math::Term<math::Compute<T>>>();
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      if (picks[k] == GroupLayout::kSkipped) continue;
+#pragma unroll
+      for (int i = 0; i < Width; ++i)
+        math::push_scaled<Running, math::Compute<T>>(states_.of[i], math::widen(values[k][i]), factor);
+    }
+    return taken;
+  }
+
+  TENSOR_INLINE void push_old(const Elements& old) {
+#pragma unroll
+    for (int i = 0; i < Width; ++i) states_.of[i].push(math::widen(old[i]), 0);
+  }
+
+  const GroupLayout& layout_;
+  uint64_t key_;
+  int64_t pack_;
+  const char* values_;
+  char* slot_;
+  States states_;
+};
+
+template <class Running, class T, int Width>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+    combine_groups(const __grid_constant__ GroupLayout layout) {
+  using Members = Group<Running, T, Width>;
+  const auto [run, pack] = layout.packs_per_row.divide(int64_t{blockIdx.x} * kBlockThreads + threadIdx.x);
+  wait_for_earlier_kernels();
+  if (run * layout.run >= layout.entries) return;
+  auto entry = static_cast<uint32_t>(run * layout.run);
+  const uint32_t end = min(entry + layout.run, layout.entries);
+  if (layout.totals_next) {
+    const uint64_t key = Members::key_at(layout, entry);
+    if (end - entry < layout.run || Members::key_at(layout, end - 1) != key) return;
+    Members group(layout, key, pack);
+    group.take(entry, end);
+    Members::total_of(layout, layout.levels + 1, entry, pack) = group.states();
+    return;
+  }
+  if (entry > 0) {
+    const uint64_t earlier = Members::key_at(layout, entry - 1);
+    if (Members::key_at(layout, end - 1) == earlier) return;
+    while (Members::key_at(layout, entry) == earlier) ++entry;
+  }
+  while (entry < end) entry = Members(layout, Members::key_at(layout, entry), pack).finish(entry);
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,175 @@
+#pragma once
+
+// The arguments of the gather and scatter kernels. Offsets and strides are in bytes unless they count cells.
+
+#include "kernels/common/fault.h"
+#include "kernels/common/walk.h"
+#include "kernels/math/axis.h"
+#include "kernels/math/element.h"
+
+namespace tensor::kernels {
+
+inline constexpr int kValues = 0;
+inline constexpr int kTable = 1;
+inline constexpr int kIndex = 2;
+inline constexpr int kIndexOperands = 3;
+
+/// The picks whose loads a thread has in flight at once.
+constexpr int picks_per_batch(size_t word_bytes) { return word_bytes == kVectorBytes ? 4 : 8; }
+
+struct IndexOperands {
+  /// The values' address is null if they are all `number`.
+  char* data[kIndexOperands];
+  math::Axis axis;
+  math::Number number;
+  math::Number factor;
+  FaultChannel fault;
+  bool wide_index;
+};
+
+struct DirectLayout {
+  IndexOperands operands;
+  Walk walk;
+};
+
+struct LocateLayout {
+  static constexpr int kSteps = 4;
+
+  char* data[Walk::kOperands];
+  bool wide[Walk::kOperands];
+  int operands;
+  math::Axis axes[Walk::kOperands - 1];
+  FaultChannel fault;
+  Walk walk;
+};
+
+struct RunsLayout {
+  /// Positions that share the two full searches which bracket them.
+  static constexpr int kPerThread = 8;
+
+  const int64_t* ends;
+  int64_t runs;
+  char* output;
+  int64_t total;
+  FaultChannel fault;
+  bool wide;
+};
+
+/// For kernels that keep lines of the table on chip. Each block takes a few lines and one chunk of their picks, and
+/// each thread every so many picks of one line.
+struct LineTiles {
+  /// The further columns of `tiles`: a tile's first line along the fastest dimension, and that line's first cell.
+  static constexpr int kFirstLine = kIndexOperands;
+  static constexpr int kFirstCell = kIndexOperands + 1;
+  using Tiles = Indexer<int64_t, kIndexOperands + 2, kMaxWalkRank>;
+
+  constexpr int32_t lines_of(const Tiles::Offsets& tile) const {
+    return static_cast<int32_t>(min<int64_t>(lines_per_tile, line_count - tile.column[kFirstLine]));
+  }
+  constexpr int32_t line_of(uint32_t thread) const {
+    return static_cast<int32_t>(picks_are_fast ? thread >> pick_lanes_log2 : thread & ((1U << line_lanes_log2) - 1));
+  }
+
+  /// Calls `body(first, count)` for each of a thread's batches of picks, which are `1 << pick_lanes_log2` apart.
+  template <int Batch, class Body>
+  constexpr void for_each_batch(uint32_t thread, uint32_t chunk, const Body& body) const {
+    const uint32_t lane = picks_are_fast ? thread & ((1U << pick_lanes_log2) - 1) : thread >> line_lanes_log2;
+    const int64_t end = min(picks, (chunk + 1) * picks_per_chunk);
+    TENSOR_NO_UNROLL
+    for (int64_t first = chunk * picks_per_chunk + lane; first < end; first += int64_t{Batch} << pick_lanes_log2) {
+      body(first, static_cast<int>(min<int64_t>(Batch, ((end - first - 1) >> pick_lanes_log2) + 1)));
+    }
+  }
+
+  constexpr int64_t offset(const Tiles::Offsets& tile, int operand, int32_t line, int64_t pick = 0) const {
+    return tile.column[operand] + line * line_strides[operand] + pick * pick_strides[operand];
+  }
+  constexpr int64_t step(int operand) const { return pick_strides[operand] << pick_lanes_log2; }
+
+  int64_t line_strides[kIndexOperands];
+  int64_t pick_strides[kIndexOperands];
+  int64_t picks;
+  int64_t picks_per_chunk;
+  int32_t line_count;
+  int32_t lines_per_tile;
+  int32_t line_lanes_log2;
+  int32_t pick_lanes_log2;
+  bool picks_are_fast;
+  Tiles tiles;
+};
+
+struct StagedLayout {
+  IndexOperands operands;
+  /// In shared memory each line has this many vectors, and lies as far off their boundary as it does in the table.
+  Divider vectors_per_line;
+  LineTiles lines;
+};
+
+/// What the cells of a reducing scatter need to know besides its operands.
+struct CellRules {
+  /// From one pick's value to the next.
+  int64_t pick_stride;
+  /// The bits of each half of an exact sum that a term may fill.
+  int32_t exact_bits;
+  bool wants_least;
+};
+
+struct CombineLayout {
+  IndexOperands operands;
+  CellRules rules;
+  /// A cell for each slot in global memory, or null if each block has all the picks of its lines.
+  char* cells;
+  int64_t cell_line_step;
+  int64_t cell_slot_step;
+  /// The entries in shared memory, each with several copies of a cell. They are either the tile's slots, or a cache.
+  int32_t entries;
+  int32_t copies_log2;
+  bool hashed;
+  /// If they are the slots: whether those of a line are neighbours, and how many neighbours there are.
+  bool slots_are_fast;
+  Divider fast_entries;
+  int32_t first_pass;
+  int32_t last_pass;
+  LineTiles lines;
+};
+
+/// Its walk's operands are the values, the table and, in the index's place, the cells.
+struct FinishLayout {
+  static constexpr int kSteps = 4;
+
+  char* data[kIndexOperands];
+  CellRules rules;
+  Walk walk;
+};
+
+/// Picks sorted by line and slot. Where a whole aligned span of them has one key, its total is found in advance, at
+/// each of a few levels, so that no thread goes through more than a few dozen of anything.
+struct GroupLayout {
+  static constexpr int kSpanLog2 = 5;
+  static constexpr int kMostLevels = 5;
+  /// In place of the number of a pick whose index is bad.
+  static constexpr uint32_t kSkipped = ~0U;
+  using Dims = Indexer<int64_t, kIndexOperands, kMaxWalkRank>;
+
+  IndexOperands operands;
+  /// A key is the line's number, followed by this many bits of slot.
+  int32_t slot_bits;
+  bool wide_keys;
+  char* keys;
+  uint32_t* picks;
+  uint32_t entries;
+  Divider picks_per_line;
+  int64_t pick_strides[kIndexOperands];
+  /// How many entries a thread looks through for the starts of groups.
+  uint32_t run;
+  /// The levels that are ready. If `totals_next` is set, the launch makes the next one and leaves the table alone.
+  int32_t levels;
+  bool totals_next;
+  char* totals[kMostLevels];
+  /// A row is the lines that share an index, in packs.
+  WideDivider packs_per_row;
+  Dims lines;
+  Dims packs;
+};
+
+}  // namespace tensor::kernels

@@ -1,0 +1,49 @@
+#pragma once
+
+// A gather along dense lines. The first-level cache looks up one line of memory a cycle, and shared memory serves a
+// whole warp in a few, so a block copies its lines there first.
+
+#include "kernels/common/async_copy.cuh"
+#include "kernels/common/launch.cuh"
+#include "kernels/index/batch.cuh"
+
+namespace tensor::kernels {
+
+template <class Word>
+__global__ void __launch_bounds__(kMostBlockThreads) gather_staged(const __grid_constant__ StagedLayout layout) {
+  constexpr int kBatch = picks_per_batch(sizeof(Word));
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  const IndexOperands& operands = layout.operands;
+  const LineTiles& lines = layout.lines;
+  const auto tile = lines.tiles.locate(blockIdx.x);
+  const int32_t line_count = lines.lines_of(tile);
+  const uint32_t vectors = layout.vectors_per_line.divisor();
+  const auto start_of = [&](int32_t line) { return operands.data[kTable] + lines.offset(tile, kTable, line); };
+  const auto skew_of = [&](int32_t line) {
+    return static_cast<int32_t>(reinterpret_cast<uintptr_t>(start_of(line)) % kVectorBytes);
+  };
+
+  wait_for_earlier_kernels();
+  for (uint32_t vector = threadIdx.x; vector < line_count * vectors; vector += blockDim.x) {
+    const auto [line, place] = layout.vectors_per_line.divide(vector);
+    const int32_t first = static_cast<int32_t>(place) * kVectorBytes - skew_of(line);
+    const int32_t left = static_cast<int32_t>(operands.axis.size * sizeof(Word)) - first;
+    if (left > 0) start_copy(shared + vector * kVectorBytes, start_of(line) + first, min(left, kVectorBytes));
+  }
+  finish_copies();
+  __syncthreads();
+
+  const int32_t line = lines.line_of(threadIdx.x);
+  if (line >= line_count) return;
+  const auto* staged = reinterpret_cast<const Word*>(shared + line * vectors * kVectorBytes + skew_of(line));
+  lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
+    int64_t slots[kBatch];
+    find_slots(operands, lines.offset(tile, kIndex, line, first), lines.step(kIndex), count, slots);
+    Word words[kBatch];
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) words[k] = slots[k] < 0 ? 0 : staged[static_cast<int32_t>(slots[k])];
+    store_batch(operands.data[kValues] + lines.offset(tile, kValues, line, first), lines.step(kValues), count, words);
+  });
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensor::math {
+
+/// What can be wrong with the elements of an operand, and so is found only by the loop that reads them.
+enum class FaultKind : int32_t {
+  kNone,
+  kDivisionByZero,   ///< The value is the dividend.
+  kIndexOutOfRange,  ///< The value is the index, and the bound is the size of its dimension.
+  kSourceTooShort,   ///< A mask selects `value` elements, and the source has `bound`.
+  kBadRepeatCount,   ///< The count `value` is negative, or the total overflows with it.
+  kWrongTotal,       ///< The counts add up to `value`, and the caller said `bound`.
+};
+
+struct Fault {
+  FaultKind kind = FaultKind::kNone;
+  int64_t value = 0;
+  int64_t bound = 0;
+};
+
+}  // namespace tensor::math

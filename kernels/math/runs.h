@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/math/fault.h"
+
+namespace tensor::math {
+
+/// What is wrong, if anything, with one of `runs` runs whose lengths have the running sums `ends`.
+constexpr Fault check_run(const int64_t* ends, int64_t run, int64_t runs, int64_t total) {
+  const int64_t start = run == 0 ? 0 : ends[run - 1];
+  if (ends[run] < start) {
+    return {FaultKind::kBadRepeatCount,
+            static_cast<int64_t>(static_cast<uint64_t>(ends[run]) - static_cast<uint64_t>(start))};
+  }
+  return run == runs - 1 && ends[run] != total ? Fault{FaultKind::kWrongTotal, ends[run], total} : Fault{};
+}
+
+}  // namespace tensor::math

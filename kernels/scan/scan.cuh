@@ -1,0 +1,120 @@
+#pragma once
+
+// Every shape is one pass. A block owns a tile of up to 32 columns, and a thread a run of rows of one column, wherever
+// scans start and end in it. The tile waits in shared memory, not in registers, while the block learns its carry, so
+// a multiprocessor has room for enough other tiles to keep the memory busy meanwhile.
+
+#include "kernels/common/launch.cuh"
+#include "kernels/math/running.h"
+#include "kernels/scan/carry.cuh"
+#include "kernels/scan/stage.cuh"
+
+namespace tensor::kernels {
+
+/// A state on its way down at most 2^30 rows.
+template <class Running, class T>
+struct ScanRunner {
+  using State = typename Running::template State<math::Compute<T>>;
+  static constexpr int64_t kFar = 1 << 30;
+
+  TENSOR_INLINE ScanRunner(const State& before, int64_t first, int64_t length)
+      : state(before),
+        position(first),
+        rows_left(first == 0 ? 0 : min(length - first, kFar)),
+        rows_per_scan(min(length, kFar)) {}
+
+  TENSOR_INLINE void push(T element) {
+    if (rows_left == 0) {
+      state = State();
+      position = 0;
+      rows_left = rows_per_scan;
+    }
+    state.push(math::widen(element), position++);
+    --rows_left;
+  }
+  TENSOR_INLINE T value() const { return math::convert<T>(state.value()); }
+
+  State state;
+  int64_t position;
+  int32_t rows_left;
+  int32_t rows_per_scan;
+};
+
+template <class Running, class T>
+__global__ void __launch_bounds__(kBlockThreads,
+                                  resident_blocks(sizeof(typename ScanRunner<Running, T>::State) > 8 ? 4 : 6))
+    scan_tiles(const __grid_constant__ ScanLayout layout) {
+  using Runner = ScanRunner<Running, T>;
+  using State = typename Runner::State;
+  constexpr bool kPositions = math::kGivesPositions<Running>;
+  constexpr int kRows = rows_per_thread(sizeof(T), kPositions);
+  using Stage = WarpStage<T, kRows>;
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  __shared__ Carries<State> carries;
+
+  const auto [number, strip] = layout.strips.divide(blockIdx.x);
+  const int height = kBlockThreads * kRows >> layout.width_log2;
+  const int64_t tile_row = int64_t{number} * height;
+  const int64_t warp_row = tile_row + warp_number() * (height / kBlockWarps);
+  const int64_t first_column = int64_t{strip} << layout.width_log2;
+  const int64_t position = layout.length.divide(tile_row + (threadIdx.x >> layout.width_log2) * kRows).remainder;
+  const Stage values(layout, shared, warp_row, first_column);
+  const WarpStage<int64_t, kRows> positions(layout, shared + kBlockWarps * Stage::kBytes, warp_row, first_column);
+
+  wait_for_earlier_kernels();
+  values.load();
+  Runner runner({}, position, layout.length.divisor());
+  const bool starts = runner.rows_left < kRows;
+#pragma unroll 2
+  for (int row = 0; row < kRows; row += Stage::kWidth) {
+    const auto pack = values.read(row);
+#pragma unroll
+    for (int i = 0; i < Stage::kWidth; ++i) runner.push(pack[i]);
+  }
+
+  const State before =
+      carries.before(layout, {number, strip, height, layout.length.divide(tile_row).remainder}, runner.state, starts);
+  runner = Runner(before, position, layout.length.divisor());
+#pragma unroll 2
+  for (int row = 0; row < kRows; row += Stage::kWidth) {
+    const auto pack = values.read(row);
+    T results[Stage::kWidth];
+#pragma unroll
+    for (int i = 0; i < Stage::kWidth; ++i) {
+      runner.push(pack[i]);
+      results[i] = runner.value();
+      if constexpr (kPositions) positions.write(row + i, runner.state.where);
+    }
+    values.write(row, Pack<T, Stage::kWidth>::from([&](int i) { return results[i]; }));
+  }
+  values.store(layout.values);
+  if constexpr (kPositions) positions.store(layout.positions);
+}
+
+/// Too few rows to fill a tile: a thread owns a whole column.
+template <class Running, class T>
+__global__ void __launch_bounds__(kBlockThreads) scan_columns(const __grid_constant__ ScanLayout layout) {
+  const int64_t column = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
+  const auto rows = static_cast<int>(layout.rows);
+  ScanRunner<Running, T> runner({}, 0, layout.length.divisor());
+  wait_for_earlier_kernels();
+#pragma unroll 1
+  for (int first = 0; first < rows && column < layout.columns; first += kScanBatch) {
+    const char* addresses[kScanBatch];
+#pragma unroll
+    for (int k = 0; k < kScanBatch; ++k) addresses[k] = first + k < rows ? layout.input_at(first + k, column) : nullptr;
+    T elements[kScanBatch];
+    load_elements(layout.input_dtype, [&](int k) { return addresses[k]; }, elements);
+#pragma unroll
+    for (int k = 0; k < kScanBatch; ++k) {
+      if (first + k >= rows) break;
+      const int64_t place = (first + k) * layout.columns + column;
+      runner.push(elements[k]);
+      reinterpret_cast<T*>(layout.values)[place] = runner.value();
+      if constexpr (math::kGivesPositions<Running>)
+        reinterpret_cast<int64_t*>(layout.positions)[place] = runner.state.where;
+    }
+  }
+}
+
+}  // namespace tensor::kernels

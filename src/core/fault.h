@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/math/fault.h"
+
+namespace tensor {
+
+/// Throws the error of a fault, worded the same wherever it was found. Does nothing if there is none.
+void throw_if_fault(const char* op, const math::Fault& fault);
+
+}  // namespace tensor

@@ -1,0 +1,139 @@
+// The input is rows of columns, and each column's scan starts again every `length` rows. A task takes some columns of
+// some rows. Where whole scans are too few to share out, they are cut into chunks whose totals are found first.
+
+#include <vector>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/block.h"
+#include "src/cpu/parallel.h"
+#include "src/cpu/typed.h"
+
+namespace tensor::cpu {
+namespace {
+
+/// The states of this many columns stay in the first-level cache.
+constexpr int64_t kMostWidth = 1024;
+/// The cut does not depend on the number of threads, so results do not.
+constexpr int64_t kEnoughTasks = 16;
+constexpr int64_t kMostChunks = 64;
+
+template <class Running, class T>
+class Scanner {
+ public:
+  explicit Scanner(const ScanCall& call)
+      : call_(call),
+        length_(call.sizes[1]),
+        columns_(call.sizes[2]),
+        width_(std::min(columns_, kMostWidth)),
+        strips_(ceil_div(columns_, width_)) {}
+
+  void run() const {
+    const int64_t tasks = call_.sizes[0] * strips_;
+    const int64_t chunks =
+        tasks >= kEnoughTasks ? 1 : std::min(kMostChunks, length_ * width_ / (2 * kElementsPerThread));
+    if (chunks > 1) return run_in_chunks(tasks, chunks);
+    const bool one_stride = call_.input_strides[0] == length_ * call_.input_strides[1];
+    const int64_t rows = length_ * (one_stride ? ceil_div(kBufferElements, length_ * width_) : 1);
+    const int64_t all_rows = call_.sizes[0] * length_;
+    parallel_for(ceil_div(all_rows, rows) * strips_, numel(), [&](int64_t first, int64_t last) {
+      std::vector<State> states(width_);
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t row = task / strips_ * rows;
+        advance<true>(task % strips_, row, std::min(row + rows, all_rows), states.data());
+      }
+    });
+  }
+
+ private:
+  using State = typename Running::template State<T>;
+  using Term = math::Term<T>;
+
+  int64_t numel() const { return call_.sizes[0] * length_ * columns_; }
+
+  void run_in_chunks(int64_t tasks, int64_t chunks) const {
+    std::vector<State> states(tasks * chunks * width_);
+    const auto for_each_chunk = [&]<bool Writes>() {
+      parallel_for(tasks * chunks, numel(), [&](int64_t first, int64_t last) {
+        for (int64_t piece = first; piece < last; ++piece) {
+          const int64_t task = piece / chunks;
+          const auto start = [&](int64_t chunk) { return task / strips_ * length_ + length_ * chunk / chunks; };
+          advance<Writes>(task % strips_, start(piece % chunks), start(piece % chunks + 1), &states[piece * width_]);
+        }
+      });
+    };
+    for_each_chunk.template operator()<false>();
+    for (int64_t scan = 0; scan < tasks * width_; ++scan) {
+      State before;
+      for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+        before.merge(std::exchange(states[(scan / width_ * chunks + chunk) * width_ + scan % width_], before));
+      }
+    }
+    for_each_chunk.template operator()<true>();
+  }
+
+  /// Takes one strip's states through some rows, which have one stride between them.
+  template <bool Writes>
+  void advance(int64_t strip, int64_t row, int64_t end, State* states) const {
+    const Stage reader(0);
+    const Stage writer(1);
+    const int64_t column = strip * width_;
+    const int64_t width = std::min(width_, columns_ - column);
+    const int64_t* strides = call_.input_strides;
+    const auto bytes = static_cast<int64_t>(elementSize(call_.dtype));
+    for (Extent extent{0, width}; row < end; row += extent.rows) {
+      extent.rows = std::min(kBufferElements / width, end - row);
+      const char* first = call_.input + row / length_ * strides[0] + row % length_ * strides[1] + column * strides[2];
+      const char* input = reader.read({const_cast<char*>(first), call_.input_dtype, strides[1], strides[2]}, extent,
+                                      call_.dtype, math::kDtypeOf<T>);
+      const int64_t offset = row * columns_ + column;
+      int64_t* positions = call_.positions == nullptr ? nullptr : reinterpret_cast<int64_t*>(call_.positions) + offset;
+      scan_block<Writes>(reinterpret_cast<const T*>(input), extent, row % length_, states,
+                         reinterpret_cast<Term*>(writer.buffer()), positions);
+      if constexpr (Writes) {
+        writer.write({call_.values + offset * bytes, call_.dtype, columns_ * bytes, bytes}, extent, writer.buffer(),
+                     math::kDtypeOf<Term>, call_.dtype);
+      }
+    }
+  }
+
+  template <bool Writes>
+  void scan_block(const T* input, Extent extent, int64_t position, State* states, Term* values,
+                  int64_t* positions) const {
+    const int64_t length = length_;
+    const int64_t columns = columns_;
+    const auto step = [&](State& state, int64_t row, int64_t column) {
+      state.push(input[row * extent.columns + column], position);
+      if constexpr (Writes) values[row * extent.columns + column] = state.value();
+      if constexpr (Writes && math::kGivesPositions<Running>) positions[row * columns + column] = state.where;
+    };
+    for (int64_t row = 0; row < extent.rows; position = 0) {
+      if (position == 0) std::fill_n(states, extent.columns, State());
+      const int64_t end = std::min(extent.rows, row + length - position);
+      if (extent.columns == 1) {
+        // A state in registers shortens the chain from one element to the next.
+        State state = *states;
+        for (; row < end; ++row, ++position) step(state, row, 0);
+        *states = state;
+      }
+      for (; row < end; ++row, ++position) {
+        for (int64_t column = 0; column < extent.columns; ++column) step(states[column], row, column);
+      }
+    }
+  }
+
+  const ScanCall& call_;
+  int64_t length_;
+  int64_t columns_;
+  int64_t width_;
+  int64_t strips_;
+};
+
+}  // namespace
+
+void CpuBackend::scan(const Site& /*site*/, const ScanCall& call) {
+  math::with_type_at(math::Scans(), static_cast<int>(call.scan), [&]<class Running>() {
+    with_running_type(call.dtype, [&]<class T>() { Scanner<Running, T>(call).run(); });
+  });
+}
+
+}  // namespace tensor::cpu

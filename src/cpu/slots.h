@@ -1,0 +1,31 @@
+#pragma once
+
+#include "src/core/backend.h"
+
+namespace tensor::cpu {
+
+/// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
+class SlotFinder {
+ public:
+  explicit SlotFinder(const math::Axis& axis) : axis_(axis) {}
+
+  /// -1 for a bad index.
+  int64_t operator()(int64_t index) {
+    const int64_t slot = axis_.slot(index);
+    if (axis_.has(slot)) [[likely]]
+      return slot;
+    if (fault_.kind == math::FaultKind::kNone) fault_ = axis_.fault(index);
+    return -1;
+  }
+
+  const math::Fault& fault() const { return fault_; }
+
+ private:
+  math::Axis axis_;
+  math::Fault fault_;
+};
+
+/// A scatter whose values are in memory, if only as one number. Its other kinds are in src/cpu/combine.cpp.
+void assign(const char* op, const ScatterCall& call);
+
+}  // namespace tensor::cpu

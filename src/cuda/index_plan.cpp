@@ -1,0 +1,185 @@
+#include "src/cuda/index_plan.h"
+
+#include "src/cuda/walk_plan.h"
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::kBlockThreads;
+using kernels::kIndex;
+using kernels::kTable;
+using kernels::kValues;
+using kernels::kVectorBytes;
+using kernels::kWarpThreads;
+using kernels::LineTiles;
+
+static_assert(kValues == IndexCall::kValues && kTable == IndexCall::kTable && kIndex == IndexCall::kIndex);
+
+/// Six blocks with this much fit a multiprocessor.
+constexpr int64_t kUsualSharedBytes = 34 << 10;
+constexpr int64_t kSectorBytes = 32;
+/// Lanes that go along one direction before the other gets any: enough to fill a sector.
+constexpr int64_t kFewestLanes = 8;
+constexpr int64_t kBatch = kernels::picks_per_batch(1);
+/// One block gets through this many picks in about the time of a launch.
+constexpr int64_t kPicksPerLaunch = 8192;
+
+/// The lines of a block, when each needs `line_bytes` of shared memory. 0 if too few fit.
+int64_t lines_per_tile(const IndexCall& call, int64_t line_bytes, int64_t most_bytes) {
+  const int64_t available = call.lines.dims[0].size;
+  const int64_t pick_lanes = std::min<int64_t>(power_above(ceil_div(call.picks.size, kBatch)), kBlockThreads);
+  const bool along_picks = call.picks_are_fast();
+  const int64_t wanted =
+      along_picks ? kBlockThreads / std::max(pick_lanes, std::min(power_above(call.picks.size), kFewestLanes))
+                  : std::max<int64_t>(kBlockThreads / pick_lanes, kWarpThreads);
+  const int64_t fewest = std::min(along_picks ? 1 : kFewestLanes, available);
+  if (line_bytes > most_bytes / fewest) return 0;
+  return std::min(std::max(std::min(wanted, power_below(kUsualSharedBytes / std::max<int64_t>(line_bytes, 1))), fewest),
+                  available);
+}
+
+/// A block that leaves room for few others needs more threads of its own.
+int64_t threads_for(int64_t shared_bytes) {
+  return std::clamp<int64_t>(power_above(ceil_div(shared_bytes, kUsualSharedBytes)) * kBlockThreads, kBlockThreads,
+                             kernels::kMostBlockThreads);
+}
+
+int64_t tile_count(const IndexCall& call, int64_t lines) {
+  return call.lines.numel() / call.lines.dims[0].size * ceil_div(call.lines.dims[0].size, lines);
+}
+
+/// Cuts the picks into enough chunks to fill the GPU, but none shorter than `fewest_picks`. Neighbouring lines are
+/// `cell_step` cells apart.
+Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int64_t fewest_picks, int64_t cell_step,
+                LineTiles& tiles) {
+  const Loop::Dim& fastest = call.lines.dims[0];
+  Grid grid{tile_count(call, lines), 1, shared_bytes, threads_for(shared_bytes)};
+  std::copy_n(fastest.strides, kernels::kIndexOperands, tiles.line_strides);
+  std::copy_n(call.picks.strides, kernels::kIndexOperands, tiles.pick_strides);
+  tiles.line_count = narrow(fastest.size);
+  tiles.lines_per_tile = narrow(lines);
+  tiles.line_lanes_log2 = log2_of(power_above(lines));
+  tiles.pick_lanes_log2 = log2_of(grid.threads) - tiles.line_lanes_log2;
+  tiles.picks_are_fast = call.picks_are_fast();
+  tiles.picks = call.picks.size;
+  const int64_t chunks = std::clamp<int64_t>(
+      tiles.picks / fewest_picks, 1, ceil_div(2 * kBlocksToFillGpu * kBlockThreads / grid.threads, grid.blocks));
+  tiles.picks_per_chunk = round_up(ceil_div(tiles.picks, chunks), kBatch << tiles.pick_lanes_log2);
+  grid.splits = ceil_div(tiles.picks, tiles.picks_per_chunk);
+
+  for (int dim = 0; dim < call.lines.rank; ++dim) {
+    const int64_t size = call.lines.dims[dim].size;
+    const int64_t steps = dim == 0 ? lines : 1;
+    auto strides = strides_of(tiles.tiles, call.lines.dims[dim], steps);
+    strides.column[LineTiles::kFirstLine] = dim == 0 ? lines : 0;
+    strides.column[LineTiles::kFirstCell] = cell_step * steps;
+    tiles.tiles.append(ceil_div(size, steps), strides);
+    cell_step *= size;
+  }
+  return grid;
+}
+
+/// Whether going through whole dense lines beats touching a sector for each pick.
+bool repays_whole_lines(const IndexCall& call) {
+  // A warp's accesses to a shorter line are few lookups in the cache anyway.
+  constexpr int64_t kShortestLineBytes = 512;
+  const int64_t line_bytes = call.axis.size * call.element_bytes();
+  return call.axis.stride == call.element_bytes() && call.picks_are_fast() && line_bytes >= kShortestLineBytes &&
+         call.picks.size >= 2 * line_bytes / kSectorBytes && call.numel() >= 64 * kPicksPerLaunch;
+}
+
+/// The cells lie in the table's order, so that rounding them into it is coalesced.
+Loop slots_loop(const ScatterCall& call, const kernels::CombineLayout& layout, int64_t cell_bytes) {
+  Loop loop = call.lines;
+  int64_t stride = layout.cell_line_step * cell_bytes;
+  for (int dim = 0; dim < loop.rank; ++dim)
+    loop.dims[dim].strides[kIndex] = std::exchange(stride, stride * loop.dims[dim].size);
+  loop.dims[loop.rank++] = {call.axis.size, {0, call.axis.stride, layout.cell_slot_step * cell_bytes}};
+  if (layout.slots_are_fast) std::rotate(loop.dims, loop.dims + loop.rank - 1, loop.dims + loop.rank);
+  return loop;
+}
+
+enum class Cells : uint8_t {
+  kNone,
+  kOwned,   ///< On chip, in the one block that has all their picks.
+  kShared,  ///< On chip in several blocks, and then in global memory.
+  kCached,  ///< In global memory, behind a cache on chip.
+};
+
+Cells choose_cells(const ScatterCall& call, int64_t lines_on_chip) {
+  // Cells cost a little for every slot, and sorting a lot for every pick.
+  constexpr int64_t kSlotsPerPick = 8;
+  constexpr int64_t kSlotsPerSort = 1 << 21;
+  // A row repays sorting its one index, unless the launches of that outlast the whole scatter.
+  constexpr int64_t kRowWorthSorting = 16;
+  constexpr int64_t kPicksPerSort = 1 << 20;
+  constexpr int64_t kEnoughTiles = 128;
+  if (call.picks.size > INT32_MAX || call.axis.size > INT32_MAX / call.lines.numel()) return Cells::kNone;
+  const int64_t slots = call.axis.size * call.lines.numel();
+  const bool owned = lines_on_chip > 0 && (tile_count(call, lines_on_chip) >= kEnoughTiles ||
+                                           lines_on_chip * call.picks.size <= kPicksPerLaunch);
+  if (any_value_may_win(call)) {
+    return owned && call.lines.data[kValues] != nullptr && repays_whole_lines(call) ? Cells::kOwned : Cells::kNone;
+  }
+  if (slots > std::max(kSlotsPerPick * call.numel(), kSlotsPerSort)) return Cells::kNone;
+  if (!call.picks_are_fast() && call.row_length() >= kRowWorthSorting && call.numel() >= kPicksPerSort)
+    return Cells::kNone;
+  if (owned) return Cells::kOwned;
+  return lines_on_chip > 0 && call.numel() >= 4 * kEnoughTiles * call.axis.size * lines_on_chip ? Cells::kShared
+                                                                                                : Cells::kCached;
+}
+
+}  // namespace
+
+std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, int64_t most_shared_bytes) {
+  if (!repays_whole_lines(call)) return std::nullopt;
+  const int64_t vectors = ceil_div((call.axis.size - 1) * call.element_bytes(), kVectorBytes) + 1;
+  const int64_t lines = lines_per_tile(call, vectors * kVectorBytes, most_shared_bytes);
+  if (lines == 0) return std::nullopt;
+  Plan<kernels::StagedLayout> plan;
+  plan.layout.vectors_per_line = kernels::Divider(vectors);
+  const int64_t fewest_picks = std::max(call.axis.size, kBatch * kBlockThreads / lines);
+  plan.grid = plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, 0, plan.layout.lines);
+  return plan;
+}
+
+std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes) {
+  const int64_t slots = call.axis.size;
+  int64_t lines = lines_per_tile(call, std::min<int64_t>(slots, INT32_MAX) * cell_bytes, most_shared_bytes);
+  const Cells cells = choose_cells(call, lines);
+  if (cells == Cells::kNone) return std::nullopt;
+
+  CombinePlan plan;
+  kernels::CombineLayout& layout = plan.layout;
+  layout.rules = {call.picks.strides[kValues], 62 - static_cast<int32_t>(std::bit_width<uint64_t>(call.picks.size)),
+                  call.combine == math::Combine::kMin};
+  layout.hashed = cells == Cells::kCached;
+  if (layout.hashed) lines = lines_per_tile(call, 0, most_shared_bytes);
+  layout.slots_are_fast = call.lines.dims[0].size == 1 || call.axis.stride < call.lines.dims[0].strides[kTable];
+  layout.fast_entries = kernels::Divider(layout.slots_are_fast ? slots : lines);
+  layout.cell_line_step = layout.slots_are_fast ? slots : 1;
+  layout.cell_slot_step = layout.slots_are_fast ? 1 : call.lines.numel();
+
+  // With more busy slots than this, the second-level cache shares their atomics out well enough.
+  constexpr int64_t kCacheEntries = 256;
+  // A cell has to be cleared and read, which this many picks repay.
+  constexpr int64_t kPicksPerCell = 4;
+  const int64_t entries = layout.hashed ? kCacheEntries : lines * slots;
+  const int64_t fewest_picks = cells == Cells::kOwned
+                                   ? call.picks.size
+                                   : ceil_div(std::max(kPicksPerCell * entries, kBatch * kBlockThreads), lines);
+  const int64_t tag_bytes = layout.hashed ? entries * static_cast<int64_t>(sizeof(uint32_t)) : 0;
+  plan.grid = plan_tiles(call, lines, entries * cell_bytes, fewest_picks, layout.cell_line_step, layout.lines);
+  const int64_t most_cells = std::min((kUsualSharedBytes - tag_bytes) / cell_bytes,
+                                      lines * std::min(layout.lines.picks_per_chunk, call.picks.size) / kPicksPerCell);
+  const int64_t copies = std::clamp<int64_t>(power_below(most_cells / entries), 1, kWarpThreads);
+  layout.entries = narrow(entries);
+  layout.copies_log2 = log2_of(copies);
+  plan.grid.shared_bytes = entries * copies * cell_bytes + tag_bytes;
+
+  plan.scratch_cells = cells == Cells::kOwned ? 0 : slots * call.lines.numel();
+  if (plan.scratch_cells > 0) plan.slots = slots_loop(call, layout, cell_bytes);
+  return plan;
+}
+
+}  // namespace tensor::cuda

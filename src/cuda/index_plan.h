@@ -1,0 +1,32 @@
+#pragma once
+
+// Chooses how a gather or a scatter uses the chip. No CUDA call is made here. Each function takes a call with fewer
+// than 2^30 lines, and the most shared memory that a block can have.
+
+#include <optional>
+
+#include "kernels/index/layout.h"
+#include "src/core/index_calls.h"
+#include "src/cuda/grid.h"
+
+namespace tensor::cuda {
+
+/// Nothing unless staging the table's lines pays. The operands are left to the caller.
+std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, int64_t most_shared_bytes);
+
+struct CombinePlan : Plan<kernels::CombineLayout> {
+  /// The cells in global memory, or 0.
+  int64_t scratch_cells;
+  /// The values, the table and those cells, with strides in bytes and no address for the cells.
+  Loop slots;
+};
+
+/// Nothing where another way is better: a direct scatter if any value may win, and otherwise sorting the picks.
+std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes);
+
+/// Whether any of the values of one slot may be the one that stays.
+inline bool any_value_may_win(const ScatterCall& call) {
+  return call.combine == math::Combine::kAssign && (!call.deterministic || call.picks.strides[IndexCall::kValues] == 0);
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,33 @@
+#include "kernels/index/combine.cuh"
+#include "src/cuda/instances/table.cuh"
+
+namespace tensor::cuda {
+namespace {
+
+template <template <class> class Kind, class T>
+CellKernels kernels_of() {
+  using Cell = Kind<T>;
+  return {address_of(kernels::combine_tiles<Cell, T>), address_of(kernels::finish_scratch<Cell, T>), sizeof(Cell),
+          static_cast<int64_t>(Cell::kEmptyWord), Cell::kPasses};
+}
+
+template <class T>
+CellKernels reducing_kernels(math::Combine combine, bool deterministic) {
+  if (combine != math::Combine::kSum) return kernels_of<kernels::BoundCell, T>();
+  if constexpr (isFloatingType(math::kDtypeOf<T>)) {
+    return deterministic ? kernels_of<kernels::ExactSumCell, T>() : kernels_of<kernels::FloatSumCell, T>();
+  } else {
+    return kernels_of<kernels::IntegerSumCell, T>();
+  }
+}
+
+}  // namespace
+
+CellKernels cell_kernels(math::Combine combine, ScalarType dtype, bool deterministic) {
+  if (combine == math::Combine::kAssign) {
+    return look_up_integer(elementSize(dtype), [&]<class T>() { return kernels_of<kernels::LatestCell, T>(); });
+  }
+  return look_up(dtype, [&]<class T>() { return reducing_kernels<T>(combine, deterministic); });
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,66 @@
+#include "kernels/scan/layout.h"
+#include "src/cuda/backend.h"
+#include "src/cuda/kernels.h"
+#include "src/cuda/queue.h"
+#include "src/cuda/walk_plan.h"
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::kBlockThreads;
+using kernels::kVectorBytes;
+
+/// Whether a tile of `width` columns consists of aligned vectors: dense rows that fill it, or whole vectors in each
+/// row.
+bool has_vectors(const char* data, int64_t bytes, int64_t columns, int64_t width, int64_t row_stride) {
+  if (reinterpret_cast<uintptr_t>(data) % kVectorBytes != 0) return false;
+  return (columns == width && row_stride == columns * bytes) || (columns * bytes | row_stride) % kVectorBytes == 0;
+}
+
+}  // namespace
+
+void CudaBackend::scan(const Site& site, const ScanCall& call) {
+  const Queue queue(site);
+  ScanKernels compiled{};
+  math::with_type_at(math::Scans(), static_cast<int>(call.scan),
+                     [&]<class Running>() { compiled = scan_kernels<Running>(call.dtype); });
+  const auto [scans, length, columns] = call.sizes;
+  const auto bytes = static_cast<int64_t>(elementSize(call.dtype));
+  const int64_t width = std::min<int64_t>(power_above(columns), kernels::kWarpThreads);
+  const int64_t tile_elements = kBlockThreads * kernels::rows_per_thread(bytes, call.positions != nullptr);
+  const int64_t height = tile_elements / width;
+  const int64_t strips = ceil_div(columns, width);
+
+  kernels::ScanLayout layout{};
+  layout.input = call.input;
+  layout.values = call.values;
+  layout.positions = call.positions;
+  layout.rows = scans * length;
+  layout.columns = columns;
+  layout.length = kernels::WideDivider(length);
+  layout.scan_stride = call.input_strides[0];
+  layout.row_stride = call.input_strides[length == 1 ? 0 : 1];
+  layout.column_stride = call.input_strides[2];
+  layout.input_dtype = call.input_dtype;
+  layout.one_stride = scans == 1 || layout.scan_stride == length * layout.row_stride;
+  if (columns > kernels::kWarpThreads && layout.rows <= height / 2) {
+    return queue.launch(compiled.columns, {ceil_div(columns, kBlockThreads)}, layout);
+  }
+
+  layout.strips = kernels::Divider(strips);
+  layout.width_log2 = log2_of(width);
+  layout.loads_vectors = call.input_dtype == call.dtype && layout.one_stride &&
+                         (columns == 1 || layout.column_stride == bytes) &&
+                         has_vectors(call.input, bytes, columns, width, layout.row_stride);
+  layout.stores_vectors = has_vectors(call.values, bytes, columns, width, columns * bytes) &&
+                          has_vectors(call.positions, bytes, columns, width, columns * bytes);
+  const int64_t tiles = ceil_div(layout.rows, height) * strips;
+  Memory totals;
+  if (layout.rows > height && height % length != 0)
+    totals = queue.allocate_filled(tiles * width * compiled.mailbox_bytes, 0);
+  layout.totals = reinterpret_cast<uint64_t*>(totals.data());
+  const int64_t position_bytes = call.positions != nullptr ? sizeof(int64_t) : 0;
+  queue.launch(compiled.tiles, {tiles, 1, tile_elements * (bytes + position_bytes)}, layout);
+}
+
+}  // namespace tensor::cuda

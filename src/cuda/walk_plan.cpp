@@ -1,0 +1,62 @@
+#include "src/cuda/walk_plan.h"
+
+#include <tuple>
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::kWarpThreads;
+using kernels::Walk;
+
+static_assert(Walk::kOperands == kMaxOperands);
+
+/// The dimension that packets step along: the fastest that leaves few steps unused and a warp's accesses together.
+int packet_dim(const Loop& loop, const PacketRequest& request) {
+  constexpr int64_t kPacketsForLittleWaste = 4;
+  int longest = 0;
+  int64_t longest_size = 0;
+  int64_t inner = 1;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    const int64_t size = loop.dims[dim].size / (dim == 0 ? request.width : 1);
+    const bool little_waste = size % request.steps == 0 || size >= kPacketsForLittleWaste * request.steps;
+    if (little_waste && inner * (size / request.steps) >= std::min<int64_t>(4 * kWarpThreads, request.threads))
+      return dim;
+    if (size >= longest_size) std::tie(longest, longest_size) = std::pair(dim, size);
+    inner *= size;
+  }
+  return longest;
+}
+
+}  // namespace
+
+int plan_walk(const Loop& loop, const PacketRequest& request, Walk& walk) {
+  const int along = packet_dim(loop, request);
+  int64_t threads = 1;
+  walk.threads.rank = 0;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    const int64_t unit = dim == 0 ? request.width : 1;
+    Loop::Dim scaled{loop.dims[dim].size / unit, {}};
+    for (int operand = 0; operand < kMaxOperands; ++operand)
+      scaled.strides[operand] = loop.dims[dim].strides[operand] * unit;
+    if (dim != along) {
+      walk.threads.append(scaled.size, strides_of(walk.threads, scaled));
+      threads *= scaled.size;
+      continue;
+    }
+    // The dimension is cut into chunks of `steps` by `spacing` positions.
+    const int64_t spacing = even_part(ceil_div(scaled.size, request.steps), ceil_div(request.threads, threads),
+                                      dim == 0 ? kWarpThreads : 1);
+    const int64_t chunks = ceil_div(scaled.size, spacing * request.steps);
+    append_tracked(walk.threads, scaled, spacing, 1, Walk::kPosition);
+    append_tracked(walk.threads, scaled, chunks, spacing * request.steps, Walk::kPosition);
+    threads *= spacing * chunks;
+    walk.packet = {kernels::Divider(spacing), narrow(request.steps), narrow(request.width)};
+    walk.packet_dim_size = narrow(scaled.size);
+    for (int operand = 0; operand < kMaxOperands; ++operand)
+      walk.steps[operand] = narrow(spacing * scaled.strides[operand]);
+  }
+  walk.thread_count = static_cast<uint32_t>(threads);
+  return along;
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,53 @@
+#pragma once
+
+// Shares a loop that fits 32 bits among threads, and the arithmetic that other planners have in common with that.
+
+#include "kernels/common/walk.h"
+#include "src/core/loop.h"
+
+namespace tensor::cuda {
+
+/// For a value that planning has proved to fit.
+inline int32_t narrow(int64_t offset) { return static_cast<int32_t>(offset); }
+
+/// The least power of two that is at least `value`, and the greatest that is at most `value`.
+inline int64_t power_above(int64_t value) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(value)); }
+inline int64_t power_below(int64_t value) { return static_cast<int64_t>(std::bit_floor<uint64_t>(value)); }
+inline int log2_of(int64_t power) { return std::countr_zero<uint64_t>(power); }
+
+/// `size` in equal parts of at most `most`, rounded up to `multiple` if there are several.
+inline int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
+  return size <= most ? size : round_up(ceil_div(size, ceil_div(size, most)), multiple);
+}
+
+/// The strides of `steps` positions along a dimension, for an indexer whose first columns are the operands.
+template <class Indexer>
+typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const Loop::Dim& dim, int64_t steps = 1) {
+  typename Indexer::Offsets strides{};
+  for (int operand = 0; operand < std::min<int>(kMaxOperands, std::size(strides.column)); ++operand)
+    strides.column[operand] = dim.strides[operand] * steps;
+  return strides;
+}
+
+/// Appends `count` moves of `steps` positions along a dimension, and has `column` keep that position.
+template <class Indexer>
+void append_tracked(Indexer& indexer, const Loop::Dim& dim, int64_t count, int64_t steps, int column) {
+  auto strides = strides_of(indexer, dim, steps);
+  strides.column[column] = narrow(steps);
+  indexer.append(count, strides);
+}
+
+struct PacketRequest {
+  int64_t steps;
+  /// Elements taken along dimension 0 at each step, which divides its size.
+  int64_t width = 1;
+  /// About how many threads' packets interleave.
+  int64_t threads = kernels::kBlockThreads;
+};
+
+/// Fills in `walk`, and returns the dimension that its packets run along.
+int plan_walk(const Loop& loop, const PacketRequest& request, kernels::Walk& walk);
+
+inline int64_t blocks_of(const kernels::Walk& walk) { return ceil_div(walk.thread_count, kernels::kBlockThreads); }
+
+}  // namespace tensor::cuda

@@ -1,0 +1,163 @@
+#include "src/core/elements.h"
+#include "src/core/scalar.h"
+#include "src/ops/output.h"
+
+namespace tensor {
+namespace {
+
+bool is_empty_vector(const TensorImpl& tensor) { return tensor.rank() == 1 && tensor.numel() == 0; }
+
+/// The inputs of a cat or a stack, checked and listed in one pass: with thousands of them that is most of the time.
+class Join {
+ public:
+  Join(const char* op, TensorList tensors, int64_t dim, bool stacked)
+      : tensors_(tensors),
+        model_(choose_model(op, tensors, stacked)),
+        site_{op, model_.device()},
+        stacked_(stacked),
+        dtype_(model_.dtype),
+        sizes_(model_.sizes()) {
+    if (!stacked && model_.rank() == 0) fail(op, "cannot join 0-dimensional tensors; stack them");
+    dim_ = !stacked && is_empty_vector(model_) ? 0 : wrap_dim(op, dim, model_.rank() + (stacked ? 1 : 0));
+    if (stacked) sizes_.insert(dim_, 0);
+    sizes_[dim_] = 0;
+    if (!stacked) format_ = tensors[0].suggest_memory_format();
+    parts_.reserve(tensors.size());
+    for (size_t position = 0; position < tensors.size(); ++position) add(position);
+  }
+
+  Tensor write(Destination destination) const {
+    Output output(site_, destination, sizes_, dtype_, Output::Cast::kAllowed);
+    for (size_t i = 0; destination.tensor != nullptr && i < tensors_.size(); ++i)
+      output.protect(impl_of(site_.op, tensors_[i]));
+    const View result = output.open(dense_strides(site_.op, sizes_, format_));
+    if (!parts_.empty()) backend(site_.device).join(site_, {result, dim_, parts_, stacked_});
+    return output.close();
+  }
+
+ private:
+  static const TensorImpl& choose_model(const char* op, TensorList tensors, bool stacked) {
+    if (tensors.empty()) fail(op, "needs at least one tensor");
+    for (const Tensor& tensor : tensors) {
+      if (stacked || !is_empty_vector(impl_of(op, tensor))) return impl_of(op, tensor);
+    }
+    return impl_of(op, tensors[0]);
+  }
+
+  bool fits_model(const TensorImpl& input) const {
+    if (input.rank() != model_.rank()) return false;
+    for (int64_t dim = 0; dim < input.rank(); ++dim) {
+      if (input.sizes()[dim] != model_.sizes()[dim] && (stacked_ || dim != dim_)) return false;
+    }
+    return true;
+  }
+
+  void add(size_t position) {
+    const TensorImpl& input = impl_of(site_.op, tensors_[position]);
+    admit_input(site_, input);
+    if (input.dtype != dtype_) dtype_ = promoteTypes(dtype_, input.dtype);
+    if (format_ != MemoryFormat::Contiguous && tensors_[position].suggest_memory_format() != format_)
+      format_ = MemoryFormat::Contiguous;
+    if (!stacked_ && is_empty_vector(input)) return;
+    if (!fits_model(input)) {
+      fail(site_.op, "cannot join tensor ", position, ", of sizes ", input.sizes(), ", to one of sizes ",
+           model_.sizes(), " along dimension ", dim_);
+    }
+    const int64_t length = stacked_ ? 1 : input.sizes()[dim_];
+    if (__builtin_add_overflow(sizes_[dim_], length, &sizes_[dim_]))
+      fail(site_.op, "the size of dimension ", dim_, " overflows");
+    if (input.numel() > 0) parts_.push_back({input.data(), input.strides().data(), length, input.dtype});
+  }
+
+  TensorList tensors_;
+  const TensorImpl& model_;
+  Site site_;
+  bool stacked_;
+  ScalarType dtype_;
+  Dims sizes_;
+  int64_t dim_ = 0;
+  MemoryFormat format_ = MemoryFormat::Contiguous;
+  std::vector<JoinPart> parts_;
+};
+
+/// Below this, filling everything is quicker than a call for each side.
+constexpr int64_t kElementsToFillSides = 1 << 22;
+
+}  // namespace
+
+Tensor cat(TensorList tensors, int64_t dim) { return Join("cat", tensors, dim, /*stacked=*/false).write({}); }
+Tensor& cat_out(Tensor& out, TensorList tensors, int64_t dim) {
+  return written(out, Join("cat", tensors, dim, /*stacked=*/false).write(into(out)));
+}
+
+Tensor stack(TensorList tensors, int64_t dim) { return Join("stack", tensors, dim, /*stacked=*/true).write({}); }
+Tensor& stack_out(Tensor& out, TensorList tensors, int64_t dim) {
+  return written(out, Join("stack", tensors, dim, /*stacked=*/true).write(into(out)));
+}
+
+Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value) {
+  constexpr const char* kOp = "constant_pad_nd";
+  const TensorImpl& source = impl_of(kOp, self);
+  const Site site{kOp, source.device()};
+  const int64_t padded = std::ssize(pad) / 2;
+  if (pad.size() % 2 != 0 || padded > source.rank())
+    fail(kOp, "the widths ", pad, " are not pairs for dimensions of ", source.sizes());
+  check_fits(kOp, value, source.dtype);
+
+  Tensor kept = self;
+  Dims sizes = source.sizes();
+  for (int64_t pair = 0; pair < padded; ++pair) {
+    const int64_t dim = source.rank() - 1 - pair;
+    const int64_t before = std::min<int64_t>(pad[2 * pair], 0);
+    const int64_t after = std::min<int64_t>(pad[2 * pair + 1], 0);
+    if (sizes[dim] + before < 0 || sizes[dim] + before + after < 0)
+      fail(kOp, "the widths ", pad, " crop more than there is of ", source.sizes());
+    kept = kept.narrow(dim, -before, sizes[dim] + before + after);
+    for (const int64_t width : pad.slice(2 * pair, 2)) {
+      if (__builtin_add_overflow(sizes[dim], width, &sizes[dim])) fail(kOp, "the widths ", pad, " overflow");
+    }
+  }
+
+  Tensor result =
+      allocate(kOp, sizes, dense_strides(kOp, sizes, self.suggest_memory_format()), source.dtype, site.device);
+  const auto fill = [&](const Tensor& part) { fill_elements(site, impl_of(kOp, part).view(), value); };
+  const bool by_sides = result.numel() >= kElementsToFillSides;
+  if (!by_sides) fill(result);
+  Tensor inside = result;
+  for (int64_t pair = padded; pair-- > 0;) {
+    const int64_t dim = source.rank() - 1 - pair;
+    const int64_t first = std::max<int64_t>(pad[2 * pair], 0);
+    if (by_sides) fill(inside.slice(dim, 0, first));
+    if (by_sides) fill(inside.slice(dim, first + kept.size(dim)));
+    inside = inside.narrow(dim, first, kept.size(dim));
+  }
+  copy_elements(site, impl_of(kOp, inside).view(), impl_of(kOp, kept).view());
+  return result;
+}
+
+std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
+  constexpr const char* kOp = "meshgrid";
+  if (tensors.empty()) fail(kOp, "needs at least one tensor");
+  if (indexing != "ij" && indexing != "xy") fail(kOp, "the indexing must be \"ij\" or \"xy\", not \"", indexing, "\"");
+  const auto dim_of = [&](size_t i) { return indexing == "xy" && i < 2 && tensors.size() > 1 ? 1 - i : i; };
+  const TensorImpl& first = impl_of(kOp, tensors[0]);
+  Dims sizes(tensors.size(), 0);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TensorImpl& vector = impl_of(kOp, tensors[i]);
+    if (vector.rank() > 1) fail(kOp, "needs vectors, but tensor ", i, " has sizes ", vector.sizes());
+    if (vector.dtype != first.dtype) fail(kOp, "the dtypes ", first.dtype, " and ", vector.dtype, " differ");
+    check_device({kOp, first.device()}, vector);
+    sizes[dim_of(i)] = vector.numel();
+  }
+  check_dense_bytes(kOp, sizes, first.dtype);
+  std::vector<Tensor> grids;
+  grids.reserve(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    Dims own(tensors.size(), 1);
+    own[dim_of(i)] = tensors[i].numel();
+    grids.push_back(tensors[i].view(own).expand(sizes));
+  }
+  return grids;
+}
+
+}  // namespace tensor
