@@ -145,6 +145,11 @@ void add_nearby_indexing() {
              a.scatter_add_(0, b, c));
   BENCH_CASE("nearby/scatter_add_4_of_1024_f16", 0,
              (randn(kF16, {1024}), ints(kI64, 4, {1 << 20}), randn(kF16, {1 << 20})), a.scatter_add_(0, b, c));
+  BENCH_CASE("nearby/scatter_add_3_of_20000_f32", 0,
+             (randn(kF32, {20000}), ints(kI64, 3, {1 << 24}), randn(kF32, {1 << 24})), a.scatter_add_(0, b, c));
+  BENCH_CASE("nearby/scatter_add_short_lines_f32", 0,
+             (randn(kF32, {1 << 20, 4, 3}), ints(kI64, 4, {1 << 20, 4, 3}), randn(kF32, {1 << 20, 4, 3})),
+             a.scatter_add_(1, b, c));
   BENCH_CASE("nearby/scatter_add_8_of_1m_f32", 0,
              (randn(kF32, {1 << 20}), ints(kI64, 8, {1 << 23}), randn(kF32, {1 << 23})), a.scatter_add_(0, b, c));
   BENCH_CASE("nearby/scatter_add_1m_bins_f64", 0,
@@ -170,7 +175,7 @@ void add_nearby_indexing() {
   BENCH_CASE("nearby/cat_cache_step_bf16", 0, (randn(kBF16, {8, 32, 1023, 128}), randn(kBF16, {8, 32, 1, 128})),
              at::cat(x, 2));
   BENCH_CASE("nearby/cat_2048_transposed_f32", 0, (many(2048, [] { return randn(kF32, {48, 40}).t(); })), at::cat(x));
-  BENCH_CASE("nearby/stack_512_columns_f32", 0, (many(512, [] { return randn(kF32, {1 << 15}); })), at::stack(x, 1));
+  BENCH_CASE("nearby/stack_1024_columns_f32", 0, (many(1024, [] { return randn(kF32, {1 << 14}); })), at::stack(x, 1));
   BENCH_CASE("nearby/stack_planes_u8", 0, (many(3, [] { return ints(kU8, 256, {8192, 4096}); })), at::stack(x, 2));
   BENCH_CASE("nearby/pad_f16", 0, (randn(kF16, {64, 64, 126, 126})), at::constant_pad_nd(a, {1, 1, 1, 1}));
 }

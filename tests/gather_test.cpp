@@ -47,8 +47,8 @@ TEST_ON_DEVICES("gathers around the sizes at which lines are staged on chip", "[
     check_gather(trial, kFloat, {2050, 128 + step}, 1, {2049, 256});
     check_index_select(trial, kShort, {1000}, 0, (1 << 19) + step);
   }
-  check_gather(trial, kLong, {20, 20000}, 1, {20, 27000});
-  check_gather(trial, kDouble, {20, 30000}, 1, {20, 27000});
+  check_gather(trial, kLong, {64, 20000}, 1, {64, 10000});
+  check_gather(trial, kDouble, {64, 30000}, 1, {64, 15000});
   trial.layout = Layout::kHoled;
   check_index_select(trial, kByte, {3, 230, 1001}, 2, 777);
   check_gather(trial, kHalf, {8200, 301}, 1, {8200, 65});
@@ -125,7 +125,7 @@ TEST_ON_DEVICES("take, take_along_dim and embedding", "[index]") {
   }
   const Tensor weight = make({1, 2, 3, 4, 5, 6}, kHalf, device, {3, 2});
   const Tensor rows = make({2, 0, 1, 1}, kInt, device, {2, 2}).t();
-  CHECK(embedding(weight, rows).equal(make({5, 6, 3, 4, 1, 2, 3, 4}, kHalf, device, {2, 2, 2})));
+  trial.check(exactly({kHalf, {2, 2, 2}, {5, 6, 3, 4, 1, 2, 3, 4}}), RESULT_FORMS(embedding, weight, rows));
   CHECK(weight.take_along_dim(rows).equal(make({3, 2, 1, 2}, kHalf, device)));
   check_values(weight[0].view({1, 2}).take_along_dim(rows[1].view({2, 1}), 1), {1, 2});
 }
@@ -139,7 +139,7 @@ TEST_ON_DEVICES("repeat_interleave", "[index][sample]") {
       numbers.values.insert(numbers.values.end(), static_cast<size_t>(counts.values[i]), i);
     numbers.sizes = {std::ssize(numbers.values)};
     const Tensor repeats = trial.place(counts);
-    trial.check(exactly(numbers), [&] { return repeat_interleave(repeats); });
+    trial.check(exactly(numbers), RESULT_FORMS(repeat_interleave, repeats));
     trial.check(exactly(numbers), [&] { return repeat_interleave(repeats, std::optional(numbers.sizes[0])); });
   }
   const Tensor x = make({1, 2, 3, 4}, kFloat, device, {2, 2}).t();
@@ -150,11 +150,12 @@ TEST_ON_DEVICES("repeat_interleave", "[index][sample]") {
   check_values(x.repeat_interleave(counts[1], std::nullopt, 8), {1, 1, 3, 3, 2, 2, 4, 4});
   CHECK(x.repeat_interleave(counts * 0, 1).sizes() == IntArrayRef({2, 0}));
   CHECK(x.repeat_interleave(0, 0).sizes() == IntArrayRef({0, 2}));
+  check_values(ones(Sizes(kMaxRank, 1), device).repeat_interleave(2, 0), {1, 1});
   CHECK_REFUSED(x.repeat_interleave(-1), "the count -1 is negative");
   CHECK_REFUSED(x.repeat_interleave(counts), "do not fit dimension 0 of [4]");
   CHECK_REFUSED(repeat_interleave(counts - 1), "the count -1 is negative");
   CHECK_REFUSED(repeat_interleave(full({5}, INT64_MAX / 2, device)), "overflows");
-  CHECK_FAULT(repeat_interleave(counts - 1, 0), "the count -1 is negative");
+  CHECK_FAULT(repeat_interleave(counts - 1, std::optional(0)), "the count -1 is negative");
   CHECK_FAULT(x.repeat_interleave(counts, 0, 500), "the counts add up to 2, but output_size is 500");
 }
 

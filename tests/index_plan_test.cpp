@@ -35,13 +35,13 @@ void check_tiles(const kernels::LineTiles& lines, const cuda::Grid& grid, int64_
   REQUIRE(grid.splits <= 65535);
   std::vector<uint8_t> visits(picks);
   for (int64_t block = 0; block < grid.blocks * grid.splits; ++block) {
-    const auto tile = lines.tiles.locate(block % grid.blocks);
+    const kernels::LineTiles::Tile tile = lines.tile(block % grid.blocks);
     for (uint32_t thread = 0; thread < grid.threads; ++thread) {
-      const int32_t line = lines.line_of(thread);
-      if (line >= lines.lines_of(tile)) continue;
+      if (lines.line_of(thread) >= tile.lines) continue;
+      const auto line = lines.locate(tile, lines.line_of(thread));
       lines.for_each_batch<8>(thread, block / grid.blocks, [&](int64_t first, int count) {
         for (int k = 0; k < count; ++k)
-          ++visits.at(lines.offset(tile, kernels::kValues, line, first) + k * lines.step(kernels::kValues));
+          ++visits.at(lines.offset(line, kernels::kValues, first) + k * lines.step(kernels::kValues));
       });
     }
   }

@@ -70,8 +70,7 @@ TEST_ON_DEVICES("index and index_put_ with index tensors in random places", "[in
     const bool accumulate = round % 2 == 0;
     trial.check_update(
         table, scattered(table, lookup.elements, fitted(values, lookup.sizes).values, accumulate ? "sum" : "assign"),
-        [&](const Tensor& self) { return self.index_put(lookup.indices, source, accumulate); },
-        [&](Tensor& self) { self.index_put_(lookup.indices, source, accumulate); });
+        UPDATE_FORMS(index_put, lookup.indices, source, accumulate));
   }
 }
 
@@ -115,6 +114,9 @@ TEST_ON_DEVICES("index_put_ through masks and index tensors", "[index]") {
   const Tensor x = fresh();
   const Tensor twice = make({2, -1}, kInt, device);
   check_values(fresh().index_put_({x > 4}, 0), {1, 2, 3, 4, 0, 0});
+  check_values(fresh().to(kHalf).index_put_({x > 4}, -1e9), {1, 2, 3, 4, -kInf, -kInf});
+  check_values(fresh().index_put_({x > 4}, twice[0]), {1, 2, 3, 4, 2, 2});
+  check_values(fresh().index_put_({Tensor(), twice}, 0), {1, 2, 0, 4, 5, 0});
   check_values(fresh().index_put_({x > 4}, scalar_tensor(9, kCPU)), {1, 2, 3, 4, 9, 9});
   check_values(fresh().index_put_({x > 4}, x[0].narrow(0, 0, 2)), {1, 2, 3, 4, 1, 2});
   check_values(fresh().index_put_({x > 4}, x[0][0], true), {1, 2, 3, 4, 6, 7});

@@ -155,7 +155,8 @@ TEST_ON_DEVICES("constant_pad_nd", "[join]") {
   check_values(constant_pad_nd(x, {1, 2}, 9), {9, 1, 2, 3, 9, 9, 9, 4, 5, 6, 9, 9});
   check_values(constant_pad_nd(x.t(), {-1, 1, 1, -1}), {0, 0, 4, 0, 5, 0});
   check_values(constant_pad_nd(x, {-3, 2}, -1), {-1, -1, -1, -1});
-  CHECK(constant_pad_nd(x, {}).equal(x));
+  Tensor out = x.new_empty({0});
+  CHECK(constant_pad_nd_out(out, x, {}).equal(x));
   const Tensor padded = constant_pad_nd(ones({2048, 2048}, dtype(kByte).device(device)), {1, 2, 3, 4}, 7);
   CHECK(padded.narrow(0, 3, 2048).narrow(1, 1, 2048).eq(1).all().item<bool>());
   CHECK(padded.eq(7).sum().item<int>() == 2051 * 2055 - 2048 * 2048);

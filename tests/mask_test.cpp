@@ -104,6 +104,7 @@ TEST_ON_DEVICES("masks of empty and 0-dimensional tensors", "[mask]") {
   CHECK(none.masked_scatter(yes, none).sizes() == none.sizes());
   CHECK(lone.masked_scatter(~yes, none).equal(lone));
   check_values(none.nonzero_static(2), {-1, -1, -1, -1});
+  CHECK(yes.view({1}).nonzero_static(100000).sum().item<int>() == -99999);
 }
 
 TEST_ON_DEVICES("masked operations with overlapping operands and bad arguments", "[mask][sample]") {
@@ -116,6 +117,8 @@ TEST_ON_DEVICES("masked operations with overlapping operands and bad arguments",
   CHECK_FAULT(x.masked_scatter_(mask, zeros({2}, device)),
               "masked_scatter: the mask selects 3 elements, but the source has 2");
   CHECK_FAULT(x.masked_scatter_(mask, zeros({0}, device)), "but the source has 0");
+  check_values(x, {1, 2, 3, 3});
+  if (device.is_cpu()) CHECK_REFUSED(masked_scatter_out(out, out * 0, mask[1], x[0]), "but the source has 1");
   check_values(x, {1, 2, 3, 3});
   CHECK_REFUSED(x.masked_select(x), "the mask must be bool");
   CHECK_REFUSED(x.masked_select(mask.slice(0, 1)), "masked_select");

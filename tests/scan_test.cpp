@@ -92,6 +92,19 @@ TEST_ON_DEVICES("scans around the sizes of a thread's rows, a warp's and a tile'
   }
 }
 
+TEST_ON_DEVICES("scans of aligned windows and of expanded inputs", "[scan][sample]") {
+  Trial trial(device, 45);
+  for (const auto& [sizes, strides] : std::vector<std::pair<Sizes, Sizes>>{{{300, 100, 1}, {104, 1, 1}},
+                                                                           {{300, 101, 1}, {104, 1, 1}},
+                                                                           {{9, 301, 8}, {4000, 12, 1}},
+                                                                           {{3000, 1, 2}, {4, 4, 1}},
+                                                                           {{50, 400, 4}, {0, 4, 1}},
+                                                                           {{50, 400, 4}, {4, 0, 1}}}) {
+    Placed input(tame_values(kFloat, sizes, false, trial.random), Geometry{strides}, device);
+    trial.check(scanned(input.array(), 1, "sum", kFloat).first, [&] { return input.tensor().cumsum(1); });
+  }
+}
+
 TEST_ON_DEVICES("scans that carry through several levels of tiles", "[scan]") {
   Trial trial(device, 44);
   trial.layout = Layout::kDense;

@@ -21,17 +21,20 @@ struct Shape {
 
 /// One for each way in which a GPU, or the CPU, reduces.
 const std::vector<Shape> kShapes = {
-    {{5, 7}, 1, 30},                 // One block owns all lines.
-    {{130, 700}, 1, 4100},           // A block for each line, which a plain scatter also takes.
-    {{40, 4200}, 0, 50},             // Tiles of neighbouring lines.
-    {{100}, 0, 300000},              // Blocks share a line.
-    {{5000}, 0, 200000, false, 3},   // A cache of busy slots.
-    {{3, 70000}, 1, 60000},          // Cells in global memory.
-    {{9000, 12}, 0, 20000, true},    // The same, for rows.
-    {{2100000}, 0, 9000, false, 2},  // Sorted, into long groups.
-    {{3, 700001}, 1, 500},           // Sorted, with several lines.
-    {{3000, 2, 64}, 0, 8200, true},  // Sorted rows.
-    {{50, 17}, 0, 62000, true, 4},   // Long groups of rows that have no vectors.
+    {{5, 7}, 1, 30},                   // One block owns all lines.
+    {{130, 700}, 1, 4100},             // A block for each line, which a plain scatter also takes.
+    {{40, 4200}, 0, 50},               // Tiles of neighbouring lines.
+    {{100}, 0, 300000},                // Blocks share a line.
+    {{5000}, 0, 200000, false, 3},     // A cache of busy slots.
+    {{3, 70000}, 1, 60000},            // Cells in global memory.
+    {{9000, 12}, 0, 20000, true},      // The same, for rows.
+    {{2100000}, 0, 9000, false, 2},    // Sorted, into long groups.
+    {{3, 700001}, 1, 500},             // Sorted, with several lines.
+    {{3000, 2, 64}, 0, 8200, true},    // Sorted rows.
+    {{50, 17}, 0, 62000, true, 4},     // Long groups of rows that have no vectors.
+    {{9000, 4, 3}, 1, 5},              // Tiles that span two dimensions of lines.
+    {{130, 3000}, 1, 2500, false, 3},  // Lanes that crowd one copy of a cell.
+    {{33, 70000}, 1, 9000},            // Cells in global memory for some of the lines at a time.
 };
 
 struct Operands {
@@ -218,6 +221,10 @@ TEST_ON_DEVICES("indexed sums are wide, and keep special values", "[index]") {
       }
     }
     check_values(sum_into(100000, ones({1}, device).expand({20'000'000})), {-0.0L, 2e7});
+    const Tensor long_sum = full({1 << 24}, 0x1p-30L + 0x1p-75L + 0x1p-77L, dtype(kDouble).device(device));
+    long_sum[0] = 1;
+    long_sum[1] = -1;
+    check_values(sum_into(2, long_sum), {-0.0L, round_to(kDouble, ((1 << 24) - 2) * (0x1p-30L + 0x1p-75L + 0x1p-77L))});
   }
 }
 
@@ -277,6 +284,8 @@ TEST_ON_DEVICES("a scatter skips a bad index and touches nothing outside the ten
   check_values(x, {1, 0, 1});
   CHECK_FAULT(x.index_fill_(0, make({-4, -1}, kLong, device), 5), "index_fill: index -4 is out of range");
   check_values(x, {1, 0, 5});
+  CHECK_FAULT(x.scatter_reduce_(0, make({2, 7, 1}, kLong, device), full({3}, 4.0, device), "amax", false), "index 7");
+  check_values(x, {1, 4, 4});
 }
 
 TEST_ON_DEVICES("scatters read their operands before they write", "[index]") {
@@ -296,7 +305,7 @@ TEST_ON_DEVICES("scatters of empty and 0-dimensional tensors, and bad arguments"
   CHECK(lone.scatter(0, zero, 2).item<int>() == 2);
   check_values(ones({2}, device).index_copy(0, zero, lone), {5, 1});
   const Tensor x = ones({2, 3}, device);
-  CHECK(x.scatter_add(1, zero.new_empty({0}), x).equal(x));
+  CHECK(x.scatter_add(1, x.new_empty({0}), x).equal(x));
   CHECK(x.index_add(0, zero.new_empty({0}), x.narrow(0, 0, 0)).equal(x));
   CHECK_REFUSED(x.index_add_(0, zero, x), "the source has sizes [2, 3], but the index selects [1, 3]");
   CHECK_REFUSED(x.scatter_(0, zero.expand({3, 3}), x),
@@ -316,7 +325,8 @@ TEST_ON_DEVICES("bincount and one_hot", "[index]") {
     check_values(make({3, 0, 3, 1}, dtype, device, {400}).bincount(), {100, 100, 0, 200});
   const Tensor x = make({2, 0, 2}, kLong, device);
   CHECK(x.bincount(make({0.5, 1, 2}, kFloat, device), 4).equal(make({1, 0, 2.5, 0}, kFloat, device)));
-  CHECK(x.bincount(x).equal(make({0, 0, 4}, kDouble, device)));
+  Tensor out = empty({0}, dtype(kDouble).device(device));
+  CHECK(bincount_out(out, x, x).equal(make({0, 0, 4}, kDouble, device)));
   CHECK(x.narrow(0, 0, 0).bincount({}, 2).equal(make({0, 0}, kLong, device)));
   CHECK_REFUSED((x - 1).bincount(), "bincount: index -1 is out of range");
   CHECK_REFUSED((x * 1.0).bincount(), "needs a vector of integers");

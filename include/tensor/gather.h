@@ -29,6 +29,8 @@ TENSOR_API Tensor& take_along_dim_out(Tensor& out, const Tensor& self, const Ten
 /// A row of the matrix `weight` for each index. The other parameters concern gradients, and are ignored.
 TENSOR_API Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1,
                             bool scale_grad_by_freq = false, bool sparse = false);
+TENSOR_API Tensor& embedding_out(Tensor& out, const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1,
+                                 bool scale_grad_by_freq = false, bool sparse = false);
 
 /// Each slice along `dim`, or each element of the flattened tensor, repeated in place. A tensor of counts has one for
 /// each or one for all, and waits for the GPU unless `output_size` gives the result's size along `dim`.
@@ -38,6 +40,7 @@ TENSOR_API Tensor repeat_interleave(const Tensor& self, int64_t repeats, std::op
                                     std::optional<int64_t> output_size = {});
 /// 0, 1, 2, ..., each as often as `repeats` says.
 TENSOR_API Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_size = {});
+TENSOR_API Tensor& repeat_interleave_out(Tensor& out, const Tensor& repeats, std::optional<int64_t> output_size = {});
 
 namespace detail {
 

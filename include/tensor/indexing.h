@@ -97,6 +97,8 @@ TENSOR_API Tensor& index_out(Tensor& out, const Tensor& self, const IndexTensors
 TENSOR_API Tensor& index_put_(Tensor& self, const IndexTensors& indices, const Tensor& values, bool accumulate = false);
 TENSOR_API Tensor index_put(const Tensor& self, const IndexTensors& indices, const Tensor& values,
                             bool accumulate = false);
+TENSOR_API Tensor& index_put_out(Tensor& out, const Tensor& self, const IndexTensors& indices, const Tensor& values,
+                                 bool accumulate = false);
 
 namespace detail {
 

@@ -20,6 +20,7 @@ TENSOR_API Tensor& stack_out(Tensor& out, TensorList tensors, int64_t dim = 0);
 /// `self` with a border of `value`. `pad` has the widths before and after the last dimension, then those of the one
 /// before it, and so on. A negative width crops.
 TENSOR_API Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value = 0);
+TENSOR_API Tensor& constant_pad_nd_out(Tensor& out, const Tensor& self, IntArrayRef pad, const Scalar& value = 0);
 
 /// Views of vectors, each along its own dimension of the grid that they span. "xy" swaps the first two of "ij".
 TENSOR_API std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing = "ij");

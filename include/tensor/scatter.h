@@ -61,6 +61,7 @@ TENSOR_API Tensor& scatter_reduce_out(Tensor& out, const Tensor& self, int64_t d
 /// How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of its weights, which is float64 unless
 /// they are float32. Waits for the GPU.
 TENSOR_API Tensor bincount(const Tensor& self, const Operand& weights = {}, int64_t minlength = 0);
+TENSOR_API Tensor& bincount_out(Tensor& out, const Tensor& self, const Operand& weights = {}, int64_t minlength = 0);
 
 /// int64 zeros along a new last dimension, with a 1 at each index. Finding the number of classes waits for the GPU.
 TENSOR_API Tensor one_hot(const Tensor& self, int64_t num_classes = -1);

@@ -10,9 +10,9 @@ namespace tensor::kernels {
 template <class Stored, class T, int N, class Step>
 TENSOR_INLINE void load_batch(const char* first, Step step, int count, T (&elements)[N]) {
 #pragma unroll
-  for (int k = 0; k < N; ++k) {
+  for (int k = 0; k < N; ++k, first += step) {
     Stored stored{};
-    if (k < count) stored = *reinterpret_cast<const Stored*>(first + k * step);
+    if (k < count) stored = *reinterpret_cast<const Stored*>(first);
     elements[k] = stored;
   }
 }
@@ -20,8 +20,8 @@ TENSOR_INLINE void load_batch(const char* first, Step step, int count, T (&eleme
 template <class Word, int N, class Step>
 TENSOR_INLINE void store_batch(char* first, Step step, int count, const Word (&words)[N]) {
 #pragma unroll
-  for (int k = 0; k < N; ++k) {
-    if (k < count) *reinterpret_cast<Word*>(first + k * step) = words[k];
+  for (int k = 0; k < N; ++k, first += step) {
+    if (k < count) *reinterpret_cast<Word*>(first) = words[k];
   }
 }
 
@@ -47,23 +47,31 @@ TENSOR_INLINE void load_values(const IndexOperands& operands, Step offset, Step 
 }
 
 /// The slots that indices name. Those that are absent or bad become -1, and a bad one is reported.
-template <int N, class Step>
+template <class Slot, int N, class Step>
 TENSOR_INLINE void find_slots(const char* first, Step step, bool wide, int count, const math::Axis& axis,
-                              const FaultChannel& fault, int64_t (&slots)[N]) {
-  wide ? load_batch<int64_t>(first, step, count, slots) : load_batch<int32_t>(first, step, count, slots);
+                              const FaultChannel& fault, Slot (&slots)[N]) {
+  int64_t indices[N];
+  wide ? load_batch<int64_t>(first, step, count, indices) : load_batch<int32_t>(first, step, count, indices);
+  bool plain = count == N;
+#pragma unroll
+  for (int k = 0; k < N; ++k) {
+    plain &= axis.has(indices[k]);
+    slots[k] = static_cast<Slot>(indices[k]);
+  }
+  if (plain) return;
   // An axis is never empty, so 0 is not bad.
   int64_t bad = 0;
 #pragma unroll
   for (int k = 0; k < N; ++k) {
-    const int64_t slot = axis.slot(slots[k]);
-    if (!axis.has(slot)) bad = slots[k];
-    slots[k] = k < count && axis.has(slot) ? slot : -1;
+    const int64_t slot = axis.slot(indices[k]);
+    if (!axis.has(slot)) bad = indices[k];
+    slots[k] = k < count && axis.has(slot) ? static_cast<Slot>(slot) : -1;
   }
   if (bad != 0) fault.report(axis.fault(bad));
 }
 
-template <int N, class Step>
-TENSOR_INLINE void find_slots(const IndexOperands& operands, Step offset, Step step, int count, int64_t (&slots)[N]) {
+template <class Slot, int N, class Step>
+TENSOR_INLINE void find_slots(const IndexOperands& operands, Step offset, Step step, int count, Slot (&slots)[N]) {
   find_slots(operands.data[kIndex] + offset, step, operands.wide_index, count, operands.axis, operands.fault, slots);
 }
 

@@ -29,6 +29,8 @@ struct CellDefaults {
   static constexpr uint64_t kEmptyWord = 0;
   static constexpr int kPasses = 1;
   static constexpr bool kReadsTable = true;
+  /// Whether adding to it in shared memory is a loop that every collision prolongs.
+  static constexpr bool kRetries = false;
 };
 
 /// Shared memory adds only 32 bits without a loop that retries, so the halves go one after the other.
@@ -70,6 +72,7 @@ struct IntegerSumCell : CellDefaults {
 template <class T>
 struct FloatSumCell : CellDefaults {
   static constexpr uint64_t kEmptyWord = uint64_t{1} << 63;
+  static constexpr bool kRetries = true;
   static constexpr bool kCompensates = std::is_same_v<T, double>;
   using State = math::RunningSum::State<math::Compute<T>>;
 
@@ -98,15 +101,15 @@ struct FloatSumCell : CellDefaults {
 };
 
 /// A float sum that does not depend on the order of its terms. The first pass finds the slot's greatest exponent. The
-/// second adds the terms as integers, in two halves that reach at least 62 bits below that.
+/// second adds the terms as integers, in limbs that each reach at least 31 bits further below that.
 template <class T>
 struct ExactSumCell : CellDefaults {
   static constexpr int kPasses = 2;
+  static constexpr int kLimbs = std::is_same_v<T, double> ? 3 : 2;
   static constexpr uint32_t kNotFinite = 2047;
 
-  /// If a term is not finite, these count the terms that could be +inf and those that could be -inf.
-  uint64_t high = 0;
-  uint64_t low = 0;
+  /// If a term is not finite, the first two count the terms that could be +inf and those that could be -inf.
+  uint64_t limbs[kLimbs] = {};
   uint32_t exponent = 0;
   uint32_t unused = 0;
 
@@ -116,39 +119,43 @@ struct ExactSumCell : CellDefaults {
 
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term) {
     const auto bits = math::bit_cast<uint64_t>(term.scaled());
-    return {
-        {}, 0, 0, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
+    return {{}, {}, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
   }
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term, uint32_t greatest) {
     const double x = term.scaled();
-    if (greatest == kNotFinite) return {{}, !(x < math::kInfinity<double>), !(x > -math::kInfinity<double>)};
-    const double units = scalbn(x, -unit_log2(greatest, term.rules));
-    const double whole = rint(units);
-    const double rest = (units - whole) * static_cast<double>(int64_t{1} << term.rules.exact_bits);
-    return {{}, static_cast<uint64_t>(static_cast<int64_t>(whole)), static_cast<uint64_t>(llrint(rest))};
+    if (greatest == kNotFinite) return {{}, {!(x < math::kInfinity<double>), !(x > -math::kInfinity<double>)}};
+    ExactSumCell cell;
+    double units = scalbn(x, -unit_log2(greatest, term.rules));
+#pragma unroll
+    for (uint64_t& limb : cell.limbs) {
+      const double whole = rint(units);
+      limb = static_cast<int64_t>(whole);
+      units = (units - whole) * static_cast<double>(int64_t{1} << term.rules.exact_bits);
+    }
+    return cell;
   }
   TENSOR_INLINE void merge(const ExactSumCell& other) {
-    high += other.high;
-    low += other.low;
+#pragma unroll
+    for (int i = 0; i < kLimbs; ++i) limbs[i] += other.limbs[i];
     exponent = max(exponent, other.exponent);
   }
   template <bool Shared>
   TENSOR_INLINE void add_to(ExactSumCell& target) const {
     if (exponent != 0) return raise_atomically(target.exponent, exponent);
-    add_atomically<Shared>(target.high, high);
-    add_atomically<Shared>(target.low, low);
+#pragma unroll
+    for (int i = 0; i < kLimbs; ++i) add_atomically<Shared>(target.limbs[i], limbs[i]);
   }
   TENSOR_INLINE T finish(T old, const CellRules& rules, const char* /*values*/) const {
     math::RunningSum::State<double> total;
     if (exponent == kNotFinite) {
-      total.push((high != 0 ? math::kInfinity<double> : 0) - (low != 0 ? math::kInfinity<double> : 0), 0);
+      total.push((limbs[0] != 0 ? math::kInfinity<double> : 0) - (limbs[1] != 0 ? math::kInfinity<double> : 0), 0);
     } else {
-      const auto push = [&](uint64_t count, double unit) {
-        total.push(static_cast<int32_t>(count >> 32) * 0x1p32 * unit, 0);
-        total.push(static_cast<uint32_t>(count) * unit, 0);
-      };
-      push(high, 1);
-      push(low, scalbn(1.0, -rules.exact_bits));
+#pragma unroll
+      for (int i = 0; i < kLimbs; ++i) {
+        const double unit = scalbn(1.0, -i * rules.exact_bits);
+        total.push(static_cast<int32_t>(limbs[i] >> 32) * 0x1p32 * unit, 0);
+        total.push(static_cast<uint32_t>(limbs[i]) * unit, 0);
+      }
       total.wide = {scalbn(total.wide.sum, unit_log2(exponent, rules)),
                     scalbn(total.wide.error, unit_log2(exponent, rules))};
     }

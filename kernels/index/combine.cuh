@@ -3,8 +3,8 @@
 // A scatter whose picks meet in cells in shared memory. If the block has every pick of its lines, it rounds the cells
 // into the table itself. Otherwise it adds them to cells in global memory, which a last kernel rounds. Where the slots
 // are too many for the chip, shared memory is a cache that the first slots to come claim, and the busiest come early.
-// Contention is cut twice more: a thread merges consecutive picks of one slot, and lanes use different copies of a
-// cell.
+// Against contention, a thread merges consecutive picks of one slot, lanes use different copies of a cell, and where
+// those are too few, lanes merge among themselves first.
 
 #include "kernels/common/launch.cuh"
 #include "kernels/index/batch.cuh"
@@ -17,7 +17,7 @@ class TileCombiner {
  public:
   TENSOR_INLINE TileCombiner(const CombineLayout& layout, char* shared)
       : layout_(layout),
-        tile_(layout.lines.tiles.locate(blockIdx.x)),
+        tile_(layout.lines.tile(blockIdx.x)),
         chip_(reinterpret_cast<Cell*>(shared)),
         tags_(reinterpret_cast<uint32_t*>(chip_ + (layout.entries << layout.copies_log2))),
         scratch_(reinterpret_cast<Cell*>(layout.cells)) {}
@@ -27,24 +27,26 @@ class TileCombiner {
     for (uint32_t i = threadIdx.x; layout_.hashed && i < layout_.entries; i += blockDim.x) tags_[i] = kNoKey;
   }
 
+  template <bool Hashed>
   TENSOR_INLINE void accumulate(int pass) const {
     const LineTiles& lines = layout_.lines;
-    const int32_t line = lines.line_of(threadIdx.x);
-    if (line >= lines.lines_of(tile_)) return;
+    const uint32_t line = lines.line_of(threadIdx.x);
+    if (line >= tile_.lines) return;
+    const auto own = lines.locate(tile_, line);
     // A key is the number of a global cell if the chip is a cache, and otherwise that of an entry.
-    const uint32_t fast = layout_.fast_entries.divisor();
-    const uint32_t first_key = layout_.hashed ? cell_of(line, 0) : layout_.slots_are_fast ? line * fast : line;
-    const uint32_t key_step = layout_.hashed ? layout_.cell_slot_step : layout_.slots_are_fast ? 1 : fast;
+    const uint32_t first_key = Hashed ? cell_of(line, 0) : line * layout_.entry_line_step;
+    const uint32_t key_step = Hashed ? layout_.cell_slot_step : layout_.entry_slot_step;
     // A later pass reads what an earlier one left in the first copy.
-    const uint32_t copy = pass + 1 < Cell::kPasses ? 0 : threadIdx.x & ((1U << layout_.copies_log2) - 1);
+    Cell* const copy = chip_ + (pass + 1 < Cell::kPasses ? 0 : threadIdx.x & ((1U << layout_.copies_log2) - 1));
 
     uint32_t held_key = kNoKey;
     Cell held;
     lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
       Bits values[kBatch];
-      int64_t slots[kBatch];
-      load_values(layout_.operands, lines.offset(tile_, kValues, line, first), lines.step(kValues), count, values);
-      find_slots(layout_.operands, lines.offset(tile_, kIndex, line, first), lines.step(kIndex), count, slots);
+      int32_t slots[kBatch];
+      load_values(layout_.operands, lines.offset(own, kValues, first), lines.step(kValues), count, values);
+      find_slots(layout_.operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
+      const bool crowded = Cell::kRetries && is_crowded(first_key + slots[0] * key_step);
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
         if (slots[k] < 0) continue;
@@ -60,14 +62,14 @@ class TileCombiner {
         }
         if (key == held_key) {
           cell.merge(held);
-        } else if (held_key != kNoKey) {
-          add(held_key, copy, held);
+        } else if (held_key != kNoKey && (!crowded || gather_peers(held_key, held))) {
+          add<Hashed>(held_key, copy, held);
         }
         held = cell;
         held_key = key;
       }
     });
-    if (held_key != kNoKey) add(held_key, copy, held);
+    if (held_key != kNoKey) add<Hashed>(held_key, copy, held);
   }
 
   TENSOR_INLINE void pass_on() const {
@@ -91,8 +93,9 @@ class TileCombiner {
         const uint32_t entry = first + k * blockDim.x;
         if (entry < layout_.entries) cells[k] = merge_copies(entry);
         const auto [line, slot] = place_of(entry);
-        slots[k] = operands.data[kTable] + layout_.lines.offset(tile_, kTable, line) + slot * operands.axis.stride;
-        values[k] = operands.data[kValues] + layout_.lines.offset(tile_, kValues, line);
+        const auto own = layout_.lines.locate(tile_, line);
+        slots[k] = operands.data[kTable] + own.column[kTable] + slot * operands.axis.stride;
+        values[k] = operands.data[kValues] + own.column[kValues];
       }
       finish_cells<T>(cells, slots, values, layout_.rules);
     }
@@ -114,8 +117,26 @@ class TileCombiner {
   }
 
   TENSOR_INLINE uint32_t cell_of(uint32_t line, uint32_t slot) const {
-    return static_cast<uint32_t>(tile_.column[LineTiles::kFirstCell] + line * layout_.cell_line_step +
-                                 slot * layout_.cell_slot_step);
+    return (tile_.first_line + line) * layout_.cell_line_step + slot * layout_.cell_slot_step;
+  }
+
+  /// Whether so many lanes have the first one's key that they would queue for its copies.
+  TENSOR_INLINE bool is_crowded(uint32_t key) const {
+    constexpr int kLanesPerCopy = 3;
+    const uint32_t active = __activemask();
+    const uint32_t same = __ballot_sync(active, key == __shfl_sync(active, key, __ffs(active) - 1));
+    return __popc(same) > kLanesPerCopy << layout_.copies_log2;
+  }
+
+  /// Merges the cells of the lanes that have one key, and returns whether this is the lane that has the result.
+  TENSOR_INLINE static bool gather_peers(uint32_t key, Cell& cell) {
+    const uint32_t peers = __match_any_sync(__activemask(), key);
+    const Cell own = cell;
+#pragma unroll 1
+    for (uint32_t rest = peers & (peers - 1); rest != 0; rest &= rest - 1) {
+      cell.merge(move_words(own, [=](uint32_t word) { return __shfl_sync(peers, word, __ffs(rest) - 1); }));
+    }
+    return lane_number() == __ffs(peers) - 1;
   }
 
   TENSOR_INLINE bool claims(uint32_t entry, uint32_t key) const {
@@ -123,14 +144,15 @@ class TileCombiner {
     return owner == kNoKey || owner == key;
   }
 
-  TENSOR_INLINE void add(uint32_t key, uint32_t copy, const Cell& cell) const {
+  template <bool Hashed>
+  TENSOR_INLINE void add(uint32_t key, Cell* copy, const Cell& cell) const {
     uint32_t entry = key;
-    if (layout_.hashed) {
+    if constexpr (Hashed) {
       // Multiplying by 2^32 over the golden ratio spreads evenly spaced keys evenly.
       entry = __umulhi(key * 0x9E3779B9U, layout_.entries);
       if (!claims(entry, key) && !claims(entry ^= 1, key)) return cell.template add_to<false>(scratch_[key]);
     }
-    cell.template add_to<true>(chip_[(entry << layout_.copies_log2) + copy]);
+    cell.template add_to<true>(copy[entry << layout_.copies_log2]);
   }
 
   TENSOR_INLINE Cell merge_copies(uint32_t entry) const {
@@ -147,7 +169,7 @@ class TileCombiner {
   }
 
   const CombineLayout& layout_;
-  LineTiles::Tiles::Offsets tile_;
+  LineTiles::Tile tile_;
   Cell* chip_;
   uint32_t* tags_;
   Cell* scratch_;
@@ -162,7 +184,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) combine_tiles(const __grid_
   wait_for_earlier_kernels();
 #pragma unroll 1
   for (int pass = layout.first_pass; pass <= layout.last_pass; ++pass) {
-    combiner.accumulate(pass);
+    layout.hashed ? combiner.template accumulate<true>(pass) : combiner.template accumulate<false>(pass);
     __syncthreads();
   }
   layout.cells != nullptr ? combiner.pass_on() : combiner.finish();

@@ -41,10 +41,7 @@ class Group {
     constexpr uint32_t kSpan = 1U << GroupLayout::kSpanLog2;
     while (entry < end) {
       if (const int level = highest_total(entry, end); level > 0) {
-        const States total = total_of(layout_, level, entry, pack_);
-#pragma unroll
-        for (int i = 0; i < Width; ++i) states_.of[i].merge(total.of[i]);
-        entry += 1U << level * GroupLayout::kSpanLog2;
+        entry = take_totals(level, entry, end);
         continue;
       }
       const int most = static_cast<int>(min<uint32_t>(kBatch, min(end - entry, kSpan - entry % kSpan)));
@@ -78,6 +75,25 @@ class Group {
       if ((entry & last) != 0 || entry + last >= end || key_at(layout_, entry + last) != key_) break;
     }
     return level;
+  }
+
+  /// Takes a few totals of one level, of which the first is known to be the group's, short of a higher level's.
+  TENSOR_INLINE uint32_t take_totals(int level, uint32_t entry, uint32_t end) {
+    constexpr int kMost = 8;
+    const int span_log2 = level * GroupLayout::kSpanLog2;
+    const uint32_t most = min((end - entry) >> span_log2, kMost - (entry >> span_log2) % kMost);
+    uint32_t count = 1;
+#pragma unroll
+    for (uint32_t k = 2; k <= kMost; ++k)
+      count += (key_at(layout_, entry + (min(k, most) << span_log2) - 1) == key_) & (k <= most);
+    const States* totals = &total_of(layout_, level, entry, pack_);
+#pragma unroll(sizeof(States) <= 32 ? 4 : 1)
+    for (uint32_t k = 0; k < count; ++k) {
+      const States total = totals[k * layout_.packs_per_row.divisor()];
+#pragma unroll
+      for (int i = 0; i < Width; ++i) states_.of[i].merge(total.of[i]);
+    }
+    return entry + (count << span_log2);
   }
 
   TENSOR_INLINE int take_batch(uint32_t entry, int most) {

@@ -58,16 +58,32 @@ struct RunsLayout {
 /// For kernels that keep lines of the table on chip. Each block takes a few lines and one chunk of their picks, and
 /// each thread every so many picks of one line.
 struct LineTiles {
-  /// The further columns of `tiles`: a tile's first line along the fastest dimension, and that line's first cell.
-  static constexpr int kFirstLine = kIndexOperands;
-  static constexpr int kFirstCell = kIndexOperands + 1;
-  using Tiles = Indexer<int64_t, kIndexOperands + 2, kMaxWalkRank>;
+  using Lines = Indexer<int64_t, kIndexOperands, kMaxWalkRank>;
 
-  constexpr int32_t lines_of(const Tiles::Offsets& tile) const {
-    return static_cast<int32_t>(min<int64_t>(lines_per_tile, line_count - tile.column[kFirstLine]));
+  struct Tile {
+    uint32_t first_line;
+    uint32_t lines;
+    /// Whether they all lie along the fastest dimension, so that finding one takes no division.
+    bool in_one_row;
+    Lines::Offsets first;
+  };
+
+  constexpr Tile tile(uint32_t block) const {
+    const uint32_t first = block * lines_per_tile;
+    const uint32_t count = min(lines_per_tile, line_count - first);
+    const bool in_one_row =
+        count == 1 || lines.dims[0].size.divide(first).remainder + count <= lines.dims[0].size.divisor();
+    return {first, count, in_one_row, lines.locate(first)};
   }
-  constexpr int32_t line_of(uint32_t thread) const {
-    return static_cast<int32_t>(picks_are_fast ? thread >> pick_lanes_log2 : thread & ((1U << line_lanes_log2) - 1));
+  constexpr Lines::Offsets locate(const Tile& tile, uint32_t line) const {
+    if (!tile.in_one_row) return lines.locate(tile.first_line + line);
+    Lines::Offsets offsets = tile.first;
+    TENSOR_UNROLL
+    for (int i = 0; i < kIndexOperands; ++i) offsets.column[i] += line * lines.dims[0].strides.column[i];
+    return offsets;
+  }
+  constexpr uint32_t line_of(uint32_t thread) const {
+    return picks_are_fast ? thread >> pick_lanes_log2 : thread & ((1U << line_lanes_log2) - 1);
   }
 
   /// Calls `body(first, count)` for each of a thread's batches of picks, which are `1 << pick_lanes_log2` apart.
@@ -81,21 +97,20 @@ struct LineTiles {
     }
   }
 
-  constexpr int64_t offset(const Tiles::Offsets& tile, int operand, int32_t line, int64_t pick = 0) const {
-    return tile.column[operand] + line * line_strides[operand] + pick * pick_strides[operand];
+  constexpr int64_t offset(const Lines::Offsets& line, int operand, int64_t pick) const {
+    return line.column[operand] + pick * pick_strides[operand];
   }
   constexpr int64_t step(int operand) const { return pick_strides[operand] << pick_lanes_log2; }
 
-  int64_t line_strides[kIndexOperands];
   int64_t pick_strides[kIndexOperands];
   int64_t picks;
   int64_t picks_per_chunk;
-  int32_t line_count;
-  int32_t lines_per_tile;
+  uint32_t line_count;
+  uint32_t lines_per_tile;
   int32_t line_lanes_log2;
   int32_t pick_lanes_log2;
   bool picks_are_fast;
-  Tiles tiles;
+  Lines lines{};
 };
 
 struct StagedLayout {
@@ -109,7 +124,7 @@ struct StagedLayout {
 struct CellRules {
   /// From one pick's value to the next.
   int64_t pick_stride;
-  /// The bits of each half of an exact sum that a term may fill.
+  /// The bits of each limb of an exact sum that a term may fill.
   int32_t exact_bits;
   bool wants_least;
 };
@@ -119,8 +134,8 @@ struct CombineLayout {
   CellRules rules;
   /// A cell for each slot in global memory, or null if each block has all the picks of its lines.
   char* cells;
-  int64_t cell_line_step;
-  int64_t cell_slot_step;
+  uint32_t cell_line_step;
+  uint32_t cell_slot_step;
   /// The entries in shared memory, each with several copies of a cell. They are either the tile's slots, or a cache.
   int32_t entries;
   int32_t copies_log2;
@@ -128,6 +143,8 @@ struct CombineLayout {
   /// If they are the slots: whether those of a line are neighbours, and how many neighbours there are.
   bool slots_are_fast;
   Divider fast_entries;
+  uint32_t entry_line_step;
+  uint32_t entry_slot_step;
   int32_t first_pass;
   int32_t last_pass;
   LineTiles lines;

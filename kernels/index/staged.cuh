@@ -15,34 +15,35 @@ __global__ void __launch_bounds__(kMostBlockThreads) gather_staged(const __grid_
   extern __shared__ __align__(kVectorBytes) char shared[];
   const IndexOperands& operands = layout.operands;
   const LineTiles& lines = layout.lines;
-  const auto tile = lines.tiles.locate(blockIdx.x);
-  const int32_t line_count = lines.lines_of(tile);
+  const LineTiles::Tile tile = lines.tile(blockIdx.x);
   const uint32_t vectors = layout.vectors_per_line.divisor();
-  const auto start_of = [&](int32_t line) { return operands.data[kTable] + lines.offset(tile, kTable, line); };
-  const auto skew_of = [&](int32_t line) {
-    return static_cast<int32_t>(reinterpret_cast<uintptr_t>(start_of(line)) % kVectorBytes);
+  const auto skew_of = [&](const char* start) {
+    return static_cast<int32_t>(reinterpret_cast<uintptr_t>(start) % kVectorBytes);
   };
 
   wait_for_earlier_kernels();
-  for (uint32_t vector = threadIdx.x; vector < line_count * vectors; vector += blockDim.x) {
+  for (uint32_t vector = threadIdx.x; vector < tile.lines * vectors; vector += blockDim.x) {
     const auto [line, place] = layout.vectors_per_line.divide(vector);
-    const int32_t first = static_cast<int32_t>(place) * kVectorBytes - skew_of(line);
+    const char* start = operands.data[kTable] + lines.locate(tile, line).column[kTable];
+    const int32_t first = static_cast<int32_t>(place) * kVectorBytes - skew_of(start);
     const int32_t left = static_cast<int32_t>(operands.axis.size * sizeof(Word)) - first;
-    if (left > 0) start_copy(shared + vector * kVectorBytes, start_of(line) + first, min(left, kVectorBytes));
+    if (left > 0) start_copy(shared + vector * kVectorBytes, start + first, min(left, kVectorBytes));
   }
   finish_copies();
   __syncthreads();
 
-  const int32_t line = lines.line_of(threadIdx.x);
-  if (line >= line_count) return;
-  const auto* staged = reinterpret_cast<const Word*>(shared + line * vectors * kVectorBytes + skew_of(line));
+  const uint32_t line = lines.line_of(threadIdx.x);
+  if (line >= tile.lines) return;
+  const auto own = lines.locate(tile, line);
+  const auto* staged = reinterpret_cast<const Word*>(shared + line * vectors * kVectorBytes +
+                                                     skew_of(operands.data[kTable] + own.column[kTable]));
   lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
-    int64_t slots[kBatch];
-    find_slots(operands, lines.offset(tile, kIndex, line, first), lines.step(kIndex), count, slots);
+    int32_t slots[kBatch];
+    find_slots(operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
     Word words[kBatch];
 #pragma unroll
-    for (int k = 0; k < kBatch; ++k) words[k] = slots[k] < 0 ? 0 : staged[static_cast<int32_t>(slots[k])];
-    store_batch(operands.data[kValues] + lines.offset(tile, kValues, line, first), lines.step(kValues), count, words);
+    for (int k = 0; k < kBatch; ++k) words[k] = slots[k] < 0 ? 0 : staged[slots[k]];
+    store_batch(operands.data[kValues] + lines.offset(own, kValues, first), lines.step(kValues), count, words);
   });
 }
 

@@ -22,6 +22,7 @@ TENSOR_INLINE void for_each_stretch(const CompactLayout& layout, const Body& bod
   __shared__ uint16_t lists[kBlockWarps][kMaskStretch];
   uint16_t* list = lists[warp_number()];
   const MaskSpans& spans = layout.spans;
+  if (blockIdx.x >= spans.blocks) return;
   const WarpSpan span(spans);
   const auto word_at = [&](int64_t first) { return first < span.end ? spans.bits[first / 32 + lane_number()] : 0; };
   uint32_t next = word_at(span.first);
@@ -44,12 +45,12 @@ TENSOR_INLINE void for_each_stretch(const CompactLayout& layout, const Body& bod
 }
 
 template <class Word, bool Packs>
-__global__ void __launch_bounds__(kBlockThreads, resident_blocks(6))
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(sizeof(Word) == 8 ? 4 : 5))
     move_masked(const __grid_constant__ CompactLayout layout) {
   constexpr int kLoads = 8;
   wait_for_earlier_kernels();
   if constexpr (!Packs) {
-    const int64_t total = layout.capacity < layout.spans.size ? count_before(layout.spans, gridDim.x) : 0;
+    const int64_t total = layout.capacity < layout.spans.size ? count_before(layout.spans, layout.spans.blocks) : 0;
     if (total > layout.capacity) return layout.fault.report({FaultKind::kSourceTooShort, total, layout.capacity});
   }
   for_each_stretch(layout, [&](char* entries, int64_t first_position, const uint16_t* list, int count) {
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   });
   if (!fills) return;
   const int64_t threads = int64_t{gridDim.x} * kBlockThreads;
-  for (int64_t i = count_before(layout.spans, gridDim.x) + blockIdx.x * kBlockThreads + threadIdx.x;
+  for (int64_t i = count_before(layout.spans, layout.spans.blocks) + blockIdx.x * kBlockThreads + threadIdx.x;
        i < layout.capacity; i += threads) {
     for (int dim = 0; dim < layout.rank; ++dim)
       *reinterpret_cast<int64_t*>(layout.packed + i * layout.packed_stride + layout.dims[dim].stride) = layout.filler;

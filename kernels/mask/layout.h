@@ -18,6 +18,7 @@ struct MaskSpans {
   int64_t size;
   /// A multiple of kMaskStretch.
   int64_t warp_span;
+  uint32_t blocks;
   int64_t* block_counts;
   int64_t* warp_counts;
   uint32_t* bits;

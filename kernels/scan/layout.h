@@ -36,11 +36,20 @@ struct TileNumber {
   }
 };
 
+/// A move down a fixed number of rows of the input.
+struct ScanStep {
+  int64_t bytes;
+  /// Those rows that are not whole scans.
+  int32_t rows;
+};
+
 struct ScanLayout {
-  constexpr const char* input_at(int64_t row, int64_t column) const {
-    const WideDivider::Result place = one_stride ? WideDivider::Result{0, row} : length.divide(row);
-    return input + place.quotient * scan_stride + place.remainder * row_stride + column * column_stride;
+  constexpr ScanStep step_of(int64_t count) const {
+    const auto [scans, rest] = length.divide(count);
+    return {scans * scan_stride + rest * row_stride, static_cast<int32_t>(rest)};
   }
+  /// A thread goes through far fewer rows than this returns at the most.
+  static constexpr int32_t clipped(int64_t count) { return static_cast<int32_t>(min<int64_t>(count, 1 << 30)); }
 
   const char* input;
   char* values;
@@ -53,14 +62,43 @@ struct ScanLayout {
   int64_t scan_stride;
   int64_t row_stride;
   int64_t column_stride;
+  /// From one of a thread's loads to its next.
+  ScanStep element_step;
+  ScanStep vector_step;
   /// A tile has up to a warp's worth of columns, and there are this many tiles side by side.
   Divider strips;
   int32_t width_log2;
   ScalarType input_dtype;
-  /// Whether `row_stride` also leads from one scan's last row to the next one's first.
-  bool one_stride;
   bool loads_vectors;
   bool stores_vectors;
+};
+
+/// Goes down one column of the input in equal steps, without dividing.
+class ScanReader {
+ public:
+  constexpr ScanReader(const ScanLayout& layout, const ScanStep& step, int64_t row, int64_t column)
+      : layout_(layout), step_(step) {
+    const auto [scan, position] = layout.length.divide(row);
+    address_ = layout.input + scan * layout.scan_stride + position * layout.row_stride + column * layout.column_stride;
+    rows_left_ = ScanLayout::clipped(layout.length.divisor() - position);
+  }
+
+  constexpr const char* next() {
+    const char* address = address_;
+    address_ += step_.bytes;
+    rows_left_ -= step_.rows;
+    if (rows_left_ <= 0) {
+      address_ += layout_.scan_stride - layout_.length.divisor() * layout_.row_stride;
+      rows_left_ += ScanLayout::clipped(layout_.length.divisor());
+    }
+    return address;
+  }
+
+ private:
+  const ScanLayout& layout_;
+  const ScanStep& step_;
+  const char* address_;
+  int32_t rows_left_;
 };
 
 }  // namespace tensor::kernels

@@ -11,17 +11,16 @@
 
 namespace tensor::kernels {
 
-/// A state on its way down at most 2^30 rows.
+/// A state on its way down a column.
 template <class Running, class T>
 struct ScanRunner {
   using State = typename Running::template State<math::Compute<T>>;
-  static constexpr int64_t kFar = 1 << 30;
 
   TENSOR_INLINE ScanRunner(const State& before, int64_t first, int64_t length)
       : state(before),
         position(first),
-        rows_left(first == 0 ? 0 : min(length - first, kFar)),
-        rows_per_scan(min(length, kFar)) {}
+        rows_left(first == 0 ? 0 : ScanLayout::clipped(length - first)),
+        rows_per_scan(ScanLayout::clipped(length)) {}
 
   TENSOR_INLINE void push(T element) {
     if (rows_left == 0) {
@@ -58,11 +57,11 @@ __global__ void __launch_bounds__(kBlockThreads,
   const int64_t warp_row = tile_row + warp_number() * (height / kBlockWarps);
   const int64_t first_column = int64_t{strip} << layout.width_log2;
   const int64_t position = layout.length.divide(tile_row + (threadIdx.x >> layout.width_log2) * kRows).remainder;
-  const Stage values(layout, shared, warp_row, first_column);
-  const WarpStage<int64_t, kRows> positions(layout, shared + kBlockWarps * Stage::kBytes, warp_row, first_column);
+  const Stage values(layout, shared);
+  const WarpStage<int64_t, kRows> positions(layout, shared + kBlockWarps * Stage::kBytes);
 
   wait_for_earlier_kernels();
-  values.load();
+  values.load(warp_row, first_column);
   Runner runner({}, position, layout.length.divisor());
   const bool starts = runner.rows_left < kRows;
 #pragma unroll 2
@@ -87,26 +86,27 @@ __global__ void __launch_bounds__(kBlockThreads,
     }
     values.write(row, Pack<T, Stage::kWidth>::from([&](int i) { return results[i]; }));
   }
-  values.store(layout.values);
-  if constexpr (kPositions) positions.store(layout.positions);
+  values.store(layout.values, warp_row, first_column);
+  if constexpr (kPositions) positions.store(layout.positions, warp_row, first_column);
 }
 
 /// Too few rows to fill a tile: a thread owns a whole column.
 template <class Running, class T>
-__global__ void __launch_bounds__(kBlockThreads) scan_columns(const __grid_constant__ ScanLayout layout) {
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(sizeof(T) == 8 ? 4 : 6))
+    scan_columns(const __grid_constant__ ScanLayout layout) {
+  constexpr int kBatch = 8;
   const int64_t column = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   const auto rows = static_cast<int>(layout.rows);
   ScanRunner<Running, T> runner({}, 0, layout.length.divisor());
+  ScanReader reader(layout, layout.element_step, 0, column);
   wait_for_earlier_kernels();
 #pragma unroll 1
-  for (int first = 0; first < rows && column < layout.columns; first += kScanBatch) {
-    const char* addresses[kScanBatch];
+  for (int first = 0; first < rows && column < layout.columns; first += kBatch) {
+    T elements[kBatch];
+    read_elements<T, kBatch>(layout.input_dtype, reader, rows - first,
+                             [&](int k, T element) { elements[k] = element; });
 #pragma unroll
-    for (int k = 0; k < kScanBatch; ++k) addresses[k] = first + k < rows ? layout.input_at(first + k, column) : nullptr;
-    T elements[kScanBatch];
-    load_elements(layout.input_dtype, [&](int k) { return addresses[k]; }, elements);
-#pragma unroll
-    for (int k = 0; k < kScanBatch; ++k) {
+    for (int k = 0; k < kBatch; ++k) {
       if (first + k >= rows) break;
       const int64_t place = (first + k) * layout.columns + column;
       runner.push(elements[k]);

@@ -9,29 +9,26 @@
 
 namespace tensor::kernels {
 
-/// Loads in flight for each thread where they have to pass through registers.
-inline constexpr int kScanBatch = 8;
-
-/// Loads `address_of(k)` where that is not null. Integers of any dtype widen to an integer T.
-template <class T, class AddressOf>
-TENSOR_INLINE void load_elements(ScalarType dtype, const AddressOf& address_of, T (&elements)[kScanBatch]) {
-  const auto load = [&]<class Stored>() {
+/// Calls `use(k, element)` for the reader's next `count` elements, up to N, once all their loads are issued. Integers
+/// of any dtype widen to an integer T.
+template <class T, int N, class Use>
+TENSOR_INLINE void read_elements(ScalarType dtype, ScanReader& reader, int count, const Use& use) {
+  const auto read = [&]<class Stored>() {
     if constexpr (std::is_same_v<Stored, T> || (std::is_integral_v<T> && !isFloatingType(math::kDtypeOf<Stored>))) {
-      using Bits = math::UnsignedOfSize<sizeof(Stored)>;
-      Bits stored[kScanBatch];
+      Pack<Stored, 1> stored[N] = {};
 #pragma unroll
-      for (int k = 0; k < kScanBatch; ++k) {
-        const char* address = address_of(k);
-        stored[k] = address != nullptr ? *reinterpret_cast<const Bits*>(address) : 0;
+      for (int k = 0; k < N; ++k) {
+        const char* address = reader.next();
+        if (k < count) stored[k] = Pack<Stored, 1>::load(address);
       }
 #pragma unroll
-      for (int k = 0; k < kScanBatch; ++k) elements[k] = Pack<Stored, 1>{stored[k]}.template convert<T>()[0];
+      for (int k = 0; k < N; ++k) use(k, stored[k].template convert<T>()[0]);
     }
   };
   if constexpr (std::is_integral_v<T>) {
-    math::dispatch(dtype, load);
+    math::dispatch(dtype, read);
   } else {
-    load.template operator()<T>();
+    read.template operator()<T>();
   }
 }
 
@@ -41,54 +38,35 @@ class WarpStage {
   static constexpr int kBytes = kWarpThreads * Rows * sizeof(T);
   static constexpr int kWidth = kVectorBytes / sizeof(T);
 
-  TENSOR_INLINE WarpStage(const ScanLayout& layout, char* block_memory, int64_t first_row, int64_t first_column)
+  TENSOR_INLINE WarpStage(const ScanLayout& layout, char* block_memory)
       : layout_(layout),
-        memory_(block_memory + warp_number() * kBytes),
-        first_row_(first_row),
-        first_column_(first_column),
-        own_(((lane_number() >> layout.width_log2) * Rows << layout.width_log2) + column_of(lane_number())),
-        whole_(first_row + (kWarpThreads * Rows >> layout.width_log2) <= layout.rows) {}
+        memory_(block_memory),
+        own_(warp_number() * kBytes +
+             (((lane_number() >> layout.width_log2) * Rows << layout.width_log2) + column_of(lane_number())) *
+                 sizeof(T)) {}
 
-  TENSOR_INLINE void load() const {
-    if (layout_.loads_vectors && whole_) {
-      const char* first = layout_.input + first_row_ * layout_.row_stride + first_column_ * sizeof(T);
-      for_each_vector([&](int element) {
-        start_copy(at(element), first + row_of(element) * layout_.row_stride + column_of(element) * sizeof(T));
-      });
-      finish_copies();
+  TENSOR_INLINE void load(int64_t first_row, int64_t first_column) const {
+    if (layout_.loads_vectors && is_whole(first_row)) {
+      copy_in<kWidth>(layout_.vector_step, first_row, first_column);
+    } else if (sizeof(T) >= 4 && layout_.input_dtype == math::kDtypeOf<T>) {
+      if constexpr (sizeof(T) >= 4) copy_in<1>(layout_.element_step, first_row, first_column);
     } else {
+      constexpr int kBatch = min(Rows, 16);
+      const Steps steps = steps_of<1>(first_row, first_column);
+      ScanReader reader(layout_, layout_.element_step, steps.row, steps.column);
 #pragma unroll 1
-      for (int first = lane_number(); first < kWarpThreads * Rows && exists(first);
-           first += kScanBatch * kWarpThreads) {
-        const char* addresses[kScanBatch];
-#pragma unroll
-        for (int k = 0; k < kScanBatch; ++k) {
-          const int element = first + k * kWarpThreads;
-          addresses[k] = exists(element)
-                             ? layout_.input_at(first_row_ + row_of(element), first_column_ + column_of(element))
-                             : nullptr;
-        }
-        T elements[kScanBatch];
-        load_elements(layout_.input_dtype, [&](int k) { return addresses[k]; }, elements);
-#pragma unroll
-        for (int k = 0; k < kScanBatch; ++k) *reinterpret_cast<T*>(at(first + k * kWarpThreads)) = elements[k];
+      for (int first = 0; first < Rows && first < steps.count; first += kBatch) {
+        read_elements<T, kBatch>(layout_.input_dtype, reader, steps.count - first,
+                                 [&](int k, T element) { *reinterpret_cast<T*>(at<1>(first + k)) = element; });
       }
     }
     __syncwarp();
   }
 
-  TENSOR_INLINE void store(char* dense) const {
-    T* first = reinterpret_cast<T*>(dense) + first_row_ * layout_.columns + first_column_;
-    const auto target = [&](int element) { return first + row_of(element) * layout_.columns + column_of(element); };
+  TENSOR_INLINE void store(char* dense, int64_t first_row, int64_t first_column) const {
     __syncwarp();
-    if (layout_.stores_vectors && whole_) {
-      return for_each_vector(
-          [&](int element) { Pack<T, kWidth>::load(at(element)).store(reinterpret_cast<char*>(target(element))); });
-    }
-#pragma unroll 4
-    for (int element = lane_number(); element < kWarpThreads * Rows; element += kWarpThreads) {
-      if (exists(element)) *target(element) = *reinterpret_cast<const T*>(at(element));
-    }
+    layout_.stores_vectors&& is_whole(first_row) ? copy_out<kWidth>(dense, first_row, first_column)
+                                                 : copy_out<1>(dense, first_row, first_column);
   }
 
   /// This lane's rows from `row` on.
@@ -109,35 +87,63 @@ class WarpStage {
   static constexpr int kSizeLog2 = std::countr_zero(sizeof(T));
   static constexpr int kLaneBytesLog2 = std::countr_zero(sizeof(T) * Rows);
 
-  TENSOR_INLINE int row_of(int element) const { return element >> layout_.width_log2; }
+  /// When each lane moves N elements at a time: where this one starts, and how many of its steps are inside the tensor.
+  struct Steps {
+    int64_t row;
+    int64_t column;
+    int count;
+  };
+
   TENSOR_INLINE int column_of(int element) const { return element & ((1 << layout_.width_log2) - 1); }
-  TENSOR_INLINE bool exists(int element) const {
-    return first_row_ + row_of(element) < layout_.rows && first_column_ + column_of(element) < layout_.columns;
+  TENSOR_INLINE bool is_whole(int64_t first_row) const {
+    return first_row + (kWarpThreads * Rows >> layout_.width_log2) <= layout_.rows;
+  }
+
+  template <int N>
+  TENSOR_INLINE Steps steps_of(int64_t first_row, int64_t first_column) const {
+    const int64_t row = first_row + (lane_number() * N >> layout_.width_log2);
+    const int64_t column = first_column + column_of(lane_number() * N);
+    const int rows_log2 = std::countr_zero<unsigned>(kWarpThreads * N) - layout_.width_log2;
+    const bool inside = row < layout_.rows && column < layout_.columns;
+    return {row, column,
+            inside ? static_cast<int>(min<int64_t>(((layout_.rows - row - 1) >> rows_log2) + 1, Rows / N)) : 0};
   }
 
   /// Lanes' rows start a multiple of all the banks apart, so each group of lanes has its vectors in another order.
-  TENSOR_INLINE char* at(int element) const {
-    const int offset = element << kSizeLog2;
-    const int group = offset >> max(7, kLaneBytesLog2 + layout_.width_log2);
-    return memory_ + (offset ^ (group << max(4, kSizeLog2 + layout_.width_log2) & 0x70));
+  TENSOR_INLINE int shuffle_of(int offset) const {
+    return offset >> max(7, kLaneBytesLog2 + layout_.width_log2) << max(4, kSizeLog2 + layout_.width_log2) & 0x70;
   }
-  TENSOR_INLINE char* own(int row) const { return at(own_ + (row << layout_.width_log2)); }
+  template <int N>
+  TENSOR_INLINE char* at(int step) const {
+    const int offset = warp_number() * kBytes + (step * kWarpThreads + lane_number()) * static_cast<int>(N * sizeof(T));
+    return memory_ + (offset ^ shuffle_of(offset));
+  }
+  TENSOR_INLINE char* own(int row) const {
+    return memory_ + ((own_ + (row << (kSizeLog2 + layout_.width_log2))) ^ shuffle_of(own_));
+  }
 
-  template <class Body>
-  TENSOR_INLINE void for_each_vector(const Body& body) const {
-#pragma unroll
-    for (int k = 0; k < Rows / kWidth; ++k) {
-      const int element = (k * kWarpThreads + lane_number()) * kWidth;
-      if (first_column_ + column_of(element) < layout_.columns) body(element);
-    }
+  template <int N>
+  TENSOR_INLINE void copy_in(const ScanStep& step, int64_t first_row, int64_t first_column) const {
+    const Steps steps = steps_of<N>(first_row, first_column);
+    ScanReader reader(layout_, step, steps.row, steps.column);
+#pragma unroll 4
+    for (int k = 0; k < steps.count; ++k) start_copy<N * sizeof(T)>(at<N>(k), reader.next());
+    finish_copies();
+  }
+
+  template <int N>
+  TENSOR_INLINE void copy_out(char* dense, int64_t first_row, int64_t first_column) const {
+    const Steps steps = steps_of<N>(first_row, first_column);
+    T* target = reinterpret_cast<T*>(dense) + steps.row * layout_.columns + steps.column;
+    const int64_t step = (kWarpThreads * N >> layout_.width_log2) * layout_.columns;
+#pragma unroll 4
+    for (int k = 0; k < steps.count; ++k, target += step)
+      Pack<T, N>::load(at<N>(k)).store(reinterpret_cast<char*>(target));
   }
 
   const ScanLayout& layout_;
   char* memory_;
-  int64_t first_row_;
-  int64_t first_column_;
   int own_;
-  bool whole_;
 };
 
 }  // namespace tensor::kernels

@@ -59,7 +59,7 @@ struct LocateCall {
 struct Selection {
   Memory marks;
   int64_t size = 0;
-  /// How many are true, if that was asked for.
+  /// How many are true, or 0 if the back end has not counted them.
   int64_t count = 0;
 };
 
@@ -67,7 +67,7 @@ struct Selection {
 struct CompactCall {
   enum class Kind : uint8_t {
     kPack,
-    /// A fault, and nothing is written, if the vector is too short.
+    /// If the vector turns out too short for a mask that was not counted, that is a fault and nothing is written.
     kUnpack,
     /// The entries are int64 coordinates. Those that the mask leaves over get `filler`.
     kCoordinates,

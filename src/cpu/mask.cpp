@@ -103,10 +103,8 @@ Selection CpuBackend::survey(const Site& site, const char* mask, int64_t size, b
   return selection;
 }
 
-void CpuBackend::compact(const Site& site, const Selection& selection, const CompactCall& call) {
+void CpuBackend::compact(const Site& /*site*/, const Selection& selection, const CompactCall& call) {
   if (call.kind == CompactCall::Kind::kCoordinates) return write_coordinates(selection, call, selection.count);
-  if (selection.count > call.capacity)
-    throw_if_fault(site.op, {math::FaultKind::kSourceTooShort, selection.count, call.capacity});
   const int64_t step = call.spread.dims[0].strides[0];
   char* const spread = call.spread.data[0];
   const bool packs = call.kind == CompactCall::Kind::kPack;

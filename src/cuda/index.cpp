@@ -46,6 +46,8 @@ void finish_scratch(const Queue& queue, const void* kernel, const CombinePlan& p
   });
 }
 
+void scatter_lines(const Queue& queue, const ScatterCall& call);
+
 /// Returns false if cells are not the way.
 bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
   // Partial products leave the range of a cell too easily.
@@ -53,6 +55,15 @@ bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
   const CellKernels compiled = cell_kernels(call.combine, call.lines.dtypes[kTable], call.deterministic);
   std::optional<CombinePlan> plan = plan_combine(call, compiled.cell_bytes, queue.most_shared_bytes());
   if (!plan) return false;
+  if (const int dim = lines_to_halve(call, *plan, compiled.cell_bytes); dim >= 0) {
+    const int64_t size = call.lines.dims[dim].size;
+    ScatterCall half = call;
+    for (const auto& [first, count] : {std::pair<int64_t, int64_t>{0, size / 2}, {size / 2, size - size / 2}}) {
+      half.lines = narrow_loop(call.lines, dim, first, count);
+      scatter_lines(queue, half);
+    }
+    return true;
+  }
   kernels::CombineLayout& layout = plan->layout;
   layout.operands = operands_of(queue, call.lines, call.axis, &call);
   const Memory scratch = plan->scratch_cells == 0
@@ -65,6 +76,11 @@ bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
   }
   if (layout.cells != nullptr) finish_scratch(queue, compiled.finish, *plan);
   return true;
+}
+
+void scatter_lines(const Queue& queue, const ScatterCall& call) {
+  if (scatter_through_cells(queue, call)) return;
+  any_value_may_win(call) ? move_directly(queue, call, &call) : scatter_by_sorting(queue, call);
 }
 
 }  // namespace
@@ -91,10 +107,7 @@ void CudaBackend::gather(const Site& site, const IndexCall& whole) {
 
 void CudaBackend::scatter(const Site& site, const ScatterCall& whole) {
   const Queue queue(site);
-  for_each_piece(whole, [&](const ScatterCall& call) {
-    if (scatter_through_cells(queue, call)) return;
-    any_value_may_win(call) ? move_directly(queue, call, &call) : scatter_by_sorting(queue, call);
-  });
+  for_each_piece(whole, [&](const ScatterCall& call) { scatter_lines(queue, call); });
 }
 
 void CudaBackend::locate(const Site& site, const LocateCall& call) {

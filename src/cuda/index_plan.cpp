@@ -21,12 +21,14 @@ constexpr int64_t kSectorBytes = 32;
 /// Lanes that go along one direction before the other gets any: enough to fill a sector.
 constexpr int64_t kFewestLanes = 8;
 constexpr int64_t kBatch = kernels::picks_per_batch(1);
+/// About one for each multiprocessor.
+constexpr int64_t kEnoughTiles = 128;
 /// One block gets through this many picks in about the time of a launch.
 constexpr int64_t kPicksPerLaunch = 8192;
 
 /// The lines of a block, when each needs `line_bytes` of shared memory. 0 if too few fit.
 int64_t lines_per_tile(const IndexCall& call, int64_t line_bytes, int64_t most_bytes) {
-  const int64_t available = call.lines.dims[0].size;
+  const int64_t available = call.lines.numel();
   const int64_t pick_lanes = std::min<int64_t>(power_above(ceil_div(call.picks.size, kBatch)), kBlockThreads);
   const bool along_picks = call.picks_are_fast();
   const int64_t wanted =
@@ -44,19 +46,14 @@ int64_t threads_for(int64_t shared_bytes) {
                              kernels::kMostBlockThreads);
 }
 
-int64_t tile_count(const IndexCall& call, int64_t lines) {
-  return call.lines.numel() / call.lines.dims[0].size * ceil_div(call.lines.dims[0].size, lines);
-}
+int64_t tile_count(const IndexCall& call, int64_t lines) { return ceil_div(call.lines.numel(), lines); }
 
-/// Cuts the picks into enough chunks to fill the GPU, but none shorter than `fewest_picks`. Neighbouring lines are
-/// `cell_step` cells apart.
-Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int64_t fewest_picks, int64_t cell_step,
-                LineTiles& tiles) {
-  const Loop::Dim& fastest = call.lines.dims[0];
+/// Cuts the picks into enough chunks to fill the GPU, but none shorter than `fewest_picks`.
+Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int64_t fewest_picks, LineTiles& tiles) {
   Grid grid{tile_count(call, lines), 1, shared_bytes, threads_for(shared_bytes)};
-  std::copy_n(fastest.strides, kernels::kIndexOperands, tiles.line_strides);
+
   std::copy_n(call.picks.strides, kernels::kIndexOperands, tiles.pick_strides);
-  tiles.line_count = narrow(fastest.size);
+  tiles.line_count = narrow(call.lines.numel());
   tiles.lines_per_tile = narrow(lines);
   tiles.line_lanes_log2 = log2_of(power_above(lines));
   tiles.pick_lanes_log2 = log2_of(grid.threads) - tiles.line_lanes_log2;
@@ -67,15 +64,8 @@ Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int6
   tiles.picks_per_chunk = round_up(ceil_div(tiles.picks, chunks), kBatch << tiles.pick_lanes_log2);
   grid.splits = ceil_div(tiles.picks, tiles.picks_per_chunk);
 
-  for (int dim = 0; dim < call.lines.rank; ++dim) {
-    const int64_t size = call.lines.dims[dim].size;
-    const int64_t steps = dim == 0 ? lines : 1;
-    auto strides = strides_of(tiles.tiles, call.lines.dims[dim], steps);
-    strides.column[LineTiles::kFirstLine] = dim == 0 ? lines : 0;
-    strides.column[LineTiles::kFirstCell] = cell_step * steps;
-    tiles.tiles.append(ceil_div(size, steps), strides);
-    cell_step *= size;
-  }
+  for (int dim = 0; dim < call.lines.rank; ++dim)
+    tiles.lines.append(call.lines.dims[dim].size, strides_of(tiles.lines, call.lines.dims[dim]));
   return grid;
 }
 
@@ -113,7 +103,7 @@ Cells choose_cells(const ScatterCall& call, int64_t lines_on_chip) {
   // A row repays sorting its one index, unless the launches of that outlast the whole scatter.
   constexpr int64_t kRowWorthSorting = 16;
   constexpr int64_t kPicksPerSort = 1 << 20;
-  constexpr int64_t kEnoughTiles = 128;
+
   if (call.picks.size > INT32_MAX || call.axis.size > INT32_MAX / call.lines.numel()) return Cells::kNone;
   const int64_t slots = call.axis.size * call.lines.numel();
   const bool owned = lines_on_chip > 0 && (tile_count(call, lines_on_chip) >= kEnoughTiles ||
@@ -139,8 +129,19 @@ std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, in
   Plan<kernels::StagedLayout> plan;
   plan.layout.vectors_per_line = kernels::Divider(vectors);
   const int64_t fewest_picks = std::max(call.axis.size, kBatch * kBlockThreads / lines);
-  plan.grid = plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, 0, plan.layout.lines);
+  plan.grid = plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, plan.layout.lines);
+  if (plan.grid.blocks * plan.grid.splits < kEnoughTiles / 2) return std::nullopt;
   return plan;
+}
+
+int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes) {
+  // What the second-level cache keeps while the picks stream through it.
+  constexpr int64_t kCachedBytes = 16 << 20;
+  const bool keeps_sectors = call.picks_are_fast() ? call.lines.numel() > 1 : call.lines.numel() >= 2 * kWarpThreads;
+  if (plan.scratch_cells * cell_bytes <= kCachedBytes || !keeps_sectors) return -1;
+  int slowest = call.lines.rank - 1;
+  while (call.lines.dims[slowest].size == 1) --slowest;
+  return slowest;
 }
 
 std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes) {
@@ -157,8 +158,9 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
   if (layout.hashed) lines = lines_per_tile(call, 0, most_shared_bytes);
   layout.slots_are_fast = call.lines.dims[0].size == 1 || call.axis.stride < call.lines.dims[0].strides[kTable];
   layout.fast_entries = kernels::Divider(layout.slots_are_fast ? slots : lines);
-  layout.cell_line_step = layout.slots_are_fast ? slots : 1;
-  layout.cell_slot_step = layout.slots_are_fast ? 1 : call.lines.numel();
+  layout.entry_line_step = layout.cell_line_step = narrow(layout.slots_are_fast ? slots : 1);
+  layout.entry_slot_step = narrow(layout.slots_are_fast ? 1 : lines);
+  layout.cell_slot_step = narrow(layout.slots_are_fast ? 1 : call.lines.numel());
 
   // With more busy slots than this, the second-level cache shares their atomics out well enough.
   constexpr int64_t kCacheEntries = 256;
@@ -169,7 +171,7 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
                                    ? call.picks.size
                                    : ceil_div(std::max(kPicksPerCell * entries, kBatch * kBlockThreads), lines);
   const int64_t tag_bytes = layout.hashed ? entries * static_cast<int64_t>(sizeof(uint32_t)) : 0;
-  plan.grid = plan_tiles(call, lines, entries * cell_bytes, fewest_picks, layout.cell_line_step, layout.lines);
+  plan.grid = plan_tiles(call, lines, entries * cell_bytes, fewest_picks, layout.lines);
   const int64_t most_cells = std::min((kUsualSharedBytes - tag_bytes) / cell_bytes,
                                       lines * std::min(layout.lines.picks_per_chunk, call.picks.size) / kPicksPerCell);
   const int64_t copies = std::clamp<int64_t>(power_below(most_cells / entries), 1, kWarpThreads);

@@ -24,6 +24,9 @@ struct CombinePlan : Plan<kernels::CombineLayout> {
 /// Nothing where another way is better: a direct scatter if any value may win, and otherwise sorting the picks.
 std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes);
 
+/// The dimension of the lines whose halves should go one after the other, to need fewer cells at once, or -1.
+int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes);
+
 /// Whether any of the values of one slot may be the one that stays.
 inline bool any_value_may_win(const ScatterCall& call) {
   return call.combine == math::Combine::kAssign && (!call.deterministic || call.picks.strides[IndexCall::kValues] == 0);

@@ -192,9 +192,17 @@ Grid JoinPlanner::Mixed::aim(const Loop& piece) {
   layout.output = piece.data[JoinLayout::kOutput];
   layout.first_position = static_cast<uint32_t>(piece.data[JoinLayout::kJoined] - loop.data[JoinLayout::kJoined]);
   layout.first_other = static_cast<uint32_t>(piece.data[JoinLayout::kOther] - loop.data[JoinLayout::kOther]);
-  // Packets that stay within one warp's stretch seldom cross from one part to the next.
-  const int64_t threads = joined_dim == 0 && piece.rank == 1 ? kernels::kWarpThreads : kernels::kBlockThreads;
-  const int along = plan_walk(piece, {word_bytes == 0 ? 1 : kernels::join_steps(word_bytes), 1, threads}, layout.walk);
+  PacketRequest request{word_bytes == 0 ? 1 : kernels::join_steps(word_bytes)};
+  if (joined_dim == 0) {
+    // Packets should seldom cross from one part to the next: they go down the rows, or stay within a warp's stretch.
+    const bool narrow_parts = loop.dims[0].size / layout.parts < request.steps * request.threads;
+    if (narrow_parts && piece.rank > 1 && piece.dims[longest_dim(piece, 1)].size >= request.steps) {
+      request.fastest_dim = 1;
+    } else if (narrow_parts) {
+      request.threads = kernels::kWarpThreads;
+    }
+  }
+  const int along = plan_walk(piece, request, layout.walk);
   layout.packet_stride = along == joined_dim ? 0 : along < joined_dim ? along + 1 : along;
   return {blocks_of(layout.walk)};
 }

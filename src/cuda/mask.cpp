@@ -24,7 +24,8 @@ class MaskPlan {
   int64_t bytes() const { return counts() * static_cast<int64_t>(sizeof(int64_t)) + round_up(size_, kMaskStretch) / 8; }
   MaskSpans spans(const Memory& marks) const {
     auto* first = reinterpret_cast<int64_t*>(marks.data());
-    return {size_, warp_span_, first, first + blocks_, reinterpret_cast<uint32_t*>(first + counts())};
+    return {size_, warp_span_,      static_cast<uint32_t>(blocks_),
+            first, first + blocks_, reinterpret_cast<uint32_t*>(first + counts())};
   }
 
  private:
@@ -61,7 +62,10 @@ void CudaBackend::compact(const Site& site, const Selection& selection, const Co
   for (int dim = 0; dim < call.spread.rank; ++dim)
     layout.dims[dim] = {kernels::WideDivider(call.spread.dims[dim].size), call.spread.dims[dim].strides[0]};
   if (call.kind == CompactCall::Kind::kCoordinates) {
-    return queue.launch(coordinates_kernel(), {plan.blocks()}, layout, /*fills=*/call.capacity > selection.count);
+    // A small mask may leave many entries to fill, which further blocks help with.
+    const int64_t fillers =
+        std::min(ceil_div(call.capacity - selection.count, kMaskStretch * kBlockWarps), kBlocksToFillGpu);
+    return queue.launch(coordinates_kernel(), {std::max(plan.blocks(), fillers)}, layout, /*fills=*/fillers > 0);
   }
   const auto bytes = static_cast<int64_t>(elementSize(call.spread.dtypes[0]));
   queue.launch(masked_move_kernel(bytes, call.kind == CompactCall::Kind::kPack), {plan.blocks()}, layout);

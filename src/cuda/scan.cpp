@@ -10,11 +10,18 @@ namespace {
 using kernels::kBlockThreads;
 using kernels::kVectorBytes;
 
-/// Whether a tile of `width` columns consists of aligned vectors: dense rows that fill it, or whole vectors in each
-/// row.
+/// Whether a tile of `width` columns consists of aligned vectors: in dense rows that fill it, or within each row.
 bool has_vectors(const char* data, int64_t bytes, int64_t columns, int64_t width, int64_t row_stride) {
   if (reinterpret_cast<uintptr_t>(data) % kVectorBytes != 0) return false;
   return (columns == width && row_stride == columns * bytes) || (columns * bytes | row_stride) % kVectorBytes == 0;
+}
+
+bool loads_vectors(const kernels::ScanLayout& layout, int64_t bytes, int64_t width) {
+  const int64_t scan_bytes = layout.length.divisor() * layout.row_stride;
+  const bool no_gaps = layout.rows == layout.length.divisor() || layout.scan_stride == scan_bytes;
+  return (no_gaps || (layout.scan_stride | scan_bytes) % kVectorBytes == 0) &&
+         (layout.columns == 1 || layout.column_stride == bytes) &&
+         has_vectors(layout.input, bytes, layout.columns, width, layout.row_stride);
 }
 
 }  // namespace
@@ -42,16 +49,16 @@ void CudaBackend::scan(const Site& site, const ScanCall& call) {
   layout.row_stride = call.input_strides[length == 1 ? 0 : 1];
   layout.column_stride = call.input_strides[2];
   layout.input_dtype = call.input_dtype;
-  layout.one_stride = scans == 1 || layout.scan_stride == length * layout.row_stride;
   if (columns > kernels::kWarpThreads && layout.rows <= height / 2) {
+    layout.element_step = layout.step_of(1);
     return queue.launch(compiled.columns, {ceil_div(columns, kBlockThreads)}, layout);
   }
 
   layout.strips = kernels::Divider(strips);
   layout.width_log2 = log2_of(width);
-  layout.loads_vectors = call.input_dtype == call.dtype && layout.one_stride &&
-                         (columns == 1 || layout.column_stride == bytes) &&
-                         has_vectors(call.input, bytes, columns, width, layout.row_stride);
+  layout.element_step = layout.step_of(kernels::kWarpThreads / width);
+  layout.vector_step = layout.step_of(kernels::kWarpThreads * kVectorBytes / bytes / width);
+  layout.loads_vectors = call.input_dtype == call.dtype && loads_vectors(layout, bytes, width);
   layout.stores_vectors = has_vectors(call.values, bytes, columns, width, columns * bytes) &&
                           has_vectors(call.positions, bytes, columns, width, columns * bytes);
   const int64_t tiles = ceil_div(layout.rows, height) * strips;

@@ -19,9 +19,10 @@ int packet_dim(const Loop& loop, const PacketRequest& request) {
   for (int dim = 0; dim < loop.rank; ++dim) {
     const int64_t size = loop.dims[dim].size / (dim == 0 ? request.width : 1);
     const bool little_waste = size % request.steps == 0 || size >= kPacketsForLittleWaste * request.steps;
-    if (little_waste && inner * (size / request.steps) >= std::min<int64_t>(4 * kWarpThreads, request.threads))
+    if (dim >= request.fastest_dim && little_waste &&
+        inner * (size / request.steps) >= std::min<int64_t>(4 * kWarpThreads, request.threads))
       return dim;
-    if (size >= longest_size) std::tie(longest, longest_size) = std::pair(dim, size);
+    if (dim >= request.fastest_dim && size >= longest_size) std::tie(longest, longest_size) = std::pair(dim, size);
     inner *= size;
   }
   return longest;

@@ -43,6 +43,8 @@ struct PacketRequest {
   int64_t width = 1;
   /// About how many threads' packets interleave.
   int64_t threads = kernels::kBlockThreads;
+  /// Packets run along this dimension or a slower one.
+  int fastest_dim = 0;
 };
 
 /// Fills in `walk`, and returns the dimension that its packets run along.

@@ -98,6 +98,15 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t /*padding_
   return gather_to(kOp, {}, weight, 0, flattened(kOp, indices), Shape::kSlices).view(sizes);
 }
 
+Tensor& embedding_out(Tensor& out, const Tensor& weight, const Tensor& indices, int64_t /*padding_idx*/,
+                      bool /*scale_grad_by_freq*/, bool /*sparse*/) {
+  return written(out, deliver("embedding", into(out), embedding(weight, indices)));
+}
+
+Tensor& repeat_interleave_out(Tensor& out, const Tensor& repeats, std::optional<int64_t> output_size) {
+  return written(out, deliver(kRepeat, into(out), repeat_interleave(repeats, output_size)));
+}
+
 Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_size) {
   const TensorImpl& counts = impl_of(kRepeat, repeats);
   const Site site{kRepeat, counts.device()};
@@ -140,6 +149,9 @@ Tensor repeat_interleave(const Tensor& self, int64_t repeats, std::optional<int6
   if (repeats < 0 || __builtin_mul_overflow(sizes[along], repeats, &sizes[along]))
     throw_if_fault(kRepeat, {math::FaultKind::kBadRepeatCount, repeats});
   check_total(sizes[along], output_size);
+  // A strided copy needs one more dimension.
+  if (source.dim() == kMaxRank)
+    return repeat_interleave(source, full({}, repeats, source.device()), along, sizes[along]);
   Tensor result = allocate(kRepeat, sizes, source.dtype(), source.device());
   copy_elements({kRepeat, source.device()},
                 impl_of(kRepeat, result.unflatten(along, {source.size(along), repeats})).view(),

@@ -159,19 +159,29 @@ void write_view(const Subscript& subscript, const Operand& values, bool accumula
   }
 }
 
-void fill_through_mask(const Tensor& view, const Entry& mask, const ScatterValues& value) {
+void fill_through_mask(const Tensor& view, const Entry& mask, const Operand& value) {
+  if (value.is_tensor() && value.tensor().dim() > 0)
+    return fill_through_mask(view, mask, value.tensor().view(IntArrayRef()));
   Dims sizes = mask.index.sizes();
   sizes.append(Dims(view.dim() - mask.dim - mask.index.dim(), 1));
-  const Tensor element = value.tensor.defined() ? value.tensor.view(IntArrayRef()) : Tensor();
-  view.masked_fill_(on_device(mask.index, view.device()).view(sizes),
-                    element.defined() ? Operand(element) : Operand(value.number));
+  view.masked_fill_(on_device(mask.index, view.device()).view(sizes), value);
 }
 
+/// A float may overflow to infinity, so that -1e9 masks float16 scores.
+Scalar as_element(const char* op, const Scalar& number, ScalarType dtype) {
+  if (!isFloatingType(dtype)) check_fits(op, number, dtype);
+  const math::Number stored = stored_number(number, dtype);
+  return load_scalar(&stored, dtype);
+}
+
+/// A number has been through `as_element`.
 void write(const Subscript& subscript, const Operand& given, bool accumulate) {
   const char* op = subscript.op;
-  if (given.is_number()) check_fits(op, given.number(), subscript.view.dtype());
-  if (given.is_tensor()) impl_of(op, given.tensor());
+  const bool one_value = given.is_number() || impl_of(op, given.tensor()).numel() == 1;
   if (subscript.entries.empty()) return write_view(subscript, given, accumulate);
+  if (const Entry* mask = subscript.lone_mask(); mask != nullptr && one_value && !accumulate) {
+    return fill_through_mask(subscript.view, *mask, given);
+  }
 
   Update update(op, in_place(subscript.view), subscript.view);
   ScatterValues values{{}, given.number(), accumulate ? math::Combine::kSum : math::Combine::kAssign};
@@ -179,11 +189,6 @@ void write(const Subscript& subscript, const Operand& given, bool accumulate) {
     const Tensor& tensor = given.tensor();
     values.tensor = update.read_values(tensor.dim() == 0 ? on_device(tensor, subscript.view.device()) : tensor);
   }
-  if (const Entry* mask = subscript.lone_mask();
-      mask != nullptr && !accumulate && (given.is_number() || values.tensor.numel() == 1)) {
-    return fill_through_mask(subscript.view, *mask, values);
-  }
-
   const Lookup lookup(subscript);
   if (given.is_tensor()) values.tensor = fit_values(op, values.tensor, lookup.sizes()).expand(lookup.sizes());
   const auto [merged, index] = lookup.merge();
@@ -203,7 +208,8 @@ Tensor detail::get_item(const Tensor& self, ArrayRef<indexing::TensorIndex> indi
 
 Tensor& detail::set_item(Tensor& self, ArrayRef<indexing::TensorIndex> indices, const Operand& values,
                          bool accumulate) {
-  write({"index_put_", self, indices}, values, accumulate);
+  const Subscript subscript("index_put_", self, indices);
+  write(subscript, values.is_tensor() ? values : as_element(subscript.op, values.number(), self.dtype()), accumulate);
   return self;
 }
 
@@ -226,6 +232,11 @@ Tensor index_put(const Tensor& self, const IndexTensors& indices, const Tensor& 
   Tensor result = self.clone();
   write({"index_put", result, indices}, values, accumulate);
   return result;
+}
+
+Tensor& index_put_out(Tensor& out, const Tensor& self, const IndexTensors& indices, const Tensor& values,
+                      bool accumulate) {
+  return written(out, deliver("index_put", into(out), index_put(self, indices, values, accumulate)));
 }
 
 }  // namespace tensor

@@ -120,19 +120,30 @@ Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value)
 
   Tensor result =
       allocate(kOp, sizes, dense_strides(kOp, sizes, self.suggest_memory_format()), source.dtype, site.device);
-  const auto fill = [&](const Tensor& part) { fill_elements(site, impl_of(kOp, part).view(), value); };
   const bool by_sides = result.numel() >= kElementsToFillSides;
-  if (!by_sides) fill(result);
+  if (!by_sides) fill_elements(site, impl_of(kOp, result).view(), value);
   Tensor inside = result;
   for (int64_t pair = padded; pair-- > 0;) {
     const int64_t dim = source.rank() - 1 - pair;
-    const int64_t first = std::max<int64_t>(pad[2 * pair], 0);
-    if (by_sides) fill(inside.slice(dim, 0, first));
-    if (by_sides) fill(inside.slice(dim, first + kept.size(dim)));
-    inside = inside.narrow(dim, first, kept.size(dim));
+    const int64_t before = std::max<int64_t>(pad[2 * pair], 0);
+    const Tensor sides[] = {inside.slice(dim, 0, before), inside.slice(dim, before + kept.size(dim))};
+    if (by_sides && pair == 0 && kept.numel() > 0 && kept.stride(dim) == 1) {
+      // The sides of a row share sectors with it, so one pass writes all three.
+      const Tensor border = scalar_tensor(value, self.options());
+      cat_out(inside, {border.expand(sides[0].sizes()), kept, border.expand(sides[1].sizes())}, dim);
+      return result;
+    }
+    for (const Tensor& side : sides) {
+      if (by_sides) fill_elements(site, impl_of(kOp, side).view(), value);
+    }
+    inside = inside.narrow(dim, before, kept.size(dim));
   }
   copy_elements(site, impl_of(kOp, inside).view(), impl_of(kOp, kept).view());
   return result;
+}
+
+Tensor& constant_pad_nd_out(Tensor& out, const Tensor& self, IntArrayRef pad, const Scalar& value) {
+  return written(out, deliver("constant_pad_nd", into(out), constant_pad_nd(self, pad, value)));
 }
 
 std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {

@@ -57,6 +57,9 @@ Tensor masked_scatter_to(Destination destination, const Tensor& self, const Tens
   check_device(update.site(), impl_of(kOp, mask));
   const Tensor packed = update.read_values(source).reshape({source.numel()});
   const Selection selection = survey(update.site(), mask.expand(sizes), /*counts=*/false);
+  // Only the CPU has a count by now.
+  if (selection.count > packed.numel())
+    throw_if_fault(kOp, {math::FaultKind::kSourceTooShort, selection.count, packed.numel()});
   const View result = update.open();
   if (selection.size == 0) return update.close();
   backend(self.device())

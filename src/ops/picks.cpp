@@ -29,7 +29,7 @@ void admit_index(Site& site, const TensorImpl& index) {
 Picks::Picks(const Site& site, const TensorImpl& table, int64_t dim, Tensor index, Shape shape, Negatives negatives)
     : site_(site), dim_(wrap_dim(site.op, dim, table.rank())), index_(std::move(index)), negatives_(negatives) {
   const TensorImpl& entries = impl_of(site.op, index_);
-  admit_index(site_, entries);
+  entries.numel() == 0 && shape == Shape::kElements ? admit_input(site_, entries) : admit_index(site_, entries);
   if (shape == Shape::kElements) {
     if (entries.numel() > 0) check_elements_index(site.op, table, dim_, entries);
     sizes_ = entries.sizes();

@@ -133,7 +133,11 @@ Tensor scatter_reduce_to(Destination destination, const Tensor& self, int64_t di
     return deliver(kReduce, destination, mean.to(self.dtype(), false, false, MemoryFormat::Contiguous));
   }
   const View table = scatter.update.open();
-  if (!include_self) scatter.picks.scatter(table, {{}, identity_of(scatter.values.combine, table.dtype)});
+  try {
+    if (!include_self) scatter.picks.scatter(table, {{}, identity_of(scatter.values.combine, table.dtype)});
+  } catch (const IndexError&) {  // NOLINT(bugprone-empty-catch): the next step repeats it, once the good slots have
+                                 // their values.
+  }
   scatter.picks.scatter(table, scatter.values);
   return scatter.update.close();
 }
@@ -246,6 +250,10 @@ Tensor bincount(const Tensor& self, const Operand& weights, int64_t minlength) {
   const TensorImpl& table = impl_of(kOp, result);
   Picks(site, table, 0, given.dtype == kLong ? self : self.to(kInt), Shape::kSlices).scatter(table.view(), values);
   return result;
+}
+
+Tensor& bincount_out(Tensor& out, const Tensor& self, const Operand& weights, int64_t minlength) {
+  return written(out, deliver("bincount", into(out), bincount(self, weights, minlength)));
 }
 
 Tensor one_hot(const Tensor& self, int64_t num_classes) {

@@ -12,7 +12,9 @@ bool is_mask(const char* op, const Tensor& index) {
   return dtype == kBool || dtype == kByte;
 }
 
-int64_t dims_taken(const char* op, const Tensor& index) { return is_mask(op, index) ? index.dim() : 1; }
+int64_t dims_taken(const char* op, const Tensor& index) {
+  return index.defined() && is_mask(op, index) ? index.dim() : 1;
+}
 
 int64_t dims_taken(const char* op, const TensorIndex& index) {
   return index.is_tensor() ? dims_taken(op, index.tensor()) : index.is_integer() || index.is_slice() ? 1 : 0;
@@ -44,6 +46,7 @@ void Subscript::check_count(int64_t taken) const {
 }
 
 int64_t Subscript::add(int64_t dim, const Tensor& index) {
+  if (!index.defined()) return dim + 1;
   if (!index.is_cpu() && index.device() != view.device())
     fail(op, "a tensor on ", view.device(), " cannot take indices on ", index.device());
   if (!is_mask(op, index)) {
@@ -86,7 +89,7 @@ Subscript::Subscript(const char* name, const Tensor& self, ArrayRef<TensorIndex>
     } else if (index.is_boolean()) {
       dim = add(dim, scalar_tensor(index.boolean(), TensorOptions(kBool).device(kCPU)));
     } else if (const Tensor given = index.tensor();
-               given.dim() == 0 && !is_mask(op, given) && !given.is_floating_point()) {
+               given.defined() && given.dim() == 0 && !is_mask(op, given) && !given.is_floating_point()) {
       view = select_checked(op, view, dim, given.item<int64_t>());
     } else {
       dim = add(dim, given);
@@ -96,14 +99,11 @@ Subscript::Subscript(const char* name, const Tensor& self, ArrayRef<TensorIndex>
 
 Subscript::Subscript(const char* name, const Tensor& self, const IndexTensors& indices) : op(name), view(self) {
   impl_of(op, self);
-  const auto tensor_of = [](const std::optional<Tensor>& index) { return index.value_or(Tensor()); };
   int64_t taken = 0;
-  for (const std::optional<Tensor>& index : indices)
-    taken += tensor_of(index).defined() ? dims_taken(op, tensor_of(index)) : 1;
+  for (const std::optional<Tensor>& index : indices) taken += dims_taken(op, index.value_or(Tensor()));
   check_count(taken);
   int64_t dim = 0;
-  for (const std::optional<Tensor>& index : indices)
-    dim = tensor_of(index).defined() ? add(dim, tensor_of(index)) : dim + 1;
+  for (const std::optional<Tensor>& index : indices) dim = add(dim, index.value_or(Tensor()));
 }
 
 }  // namespace tensor

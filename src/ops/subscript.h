@@ -29,7 +29,7 @@ struct Subscript {
   std::vector<Entry> entries;
 
  private:
-  /// Returns the dimension after those that `index` takes.
+  /// Returns the dimension after those that `index` takes. An undefined one keeps a dimension whole.
   int64_t add(int64_t dim, const Tensor& index);
   void check_count(int64_t taken) const;
 };

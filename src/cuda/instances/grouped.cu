@@ -8,7 +8,10 @@ template <class Running, class T>
 GroupKernels kernels_of() {
   constexpr bool kAssigns = std::is_same_v<Running, math::Latest>;
   // Rows of narrow integers are seldom reduced, and do without a kernel for packs.
-  constexpr int kWidth = !kAssigns && sizeof(T) < sizeof(int32_t) && !math::kIsFloat16<T> ? 1 : sizeof(T) == 8 ? 2 : 4;
+  constexpr int kWidth = !kAssigns && sizeof(T) < sizeof(int32_t) && !math::kIsFloat16<T>   ? 1
+                         : sizeof(T) == 8                                                   ? 2
+                         : sizeof(T) == 2 && !std::is_same_v<Running, math::RunningProduct> ? 8
+                                                                                            : 4;
   return {address_of(kernels::combine_groups<Running, T, 1>), address_of(kernels::combine_groups<Running, T, kWidth>),
           kWidth, sizeof(typename kernels::Group<Running, T, 1>::State)};
 }
