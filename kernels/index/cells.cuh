@@ -33,6 +33,9 @@ struct CellDefaults {
   static constexpr bool kRetries = false;
 };
 
+// In global memory these are reductions, which unlike atomics send nothing back. The compiler does not choose them in a
+// kernel that has a fence, as reporting a fault is.
+
 /// Shared memory adds only 32 bits without a loop that retries, so the halves go one after the other.
 template <bool Shared>
 TENSOR_INLINE void add_atomically(uint64_t& target, uint64_t term) {
@@ -43,13 +46,28 @@ TENSOR_INLINE void add_atomically(uint64_t& target, uint64_t term) {
     const uint32_t high = static_cast<uint32_t>(term >> 32) + (before + low < low ? 1 : 0);
     if (high != 0) atomicAdd(halves + 1, high);
   } else if (term != 0) {
-    atomicAdd(reinterpret_cast<unsigned long long*>(&target), term);
+    asm volatile("red.global.add.u64 [%0], %1;" ::"l"(&target), "l"(term));
   }
 }
 
-TENSOR_INLINE void raise_atomically(uint32_t& target, uint32_t key) { atomicMax(&target, key); }
-TENSOR_INLINE void raise_atomically(uint64_t& target, uint64_t key) {
-  atomicMax(reinterpret_cast<unsigned long long*>(&target), key);
+template <bool Shared>
+TENSOR_INLINE void add_atomically(double& target, double term) {
+  if constexpr (Shared) {
+    atomicAdd(&target, term);
+  } else {
+    asm volatile("red.global.add.f64 [%0], %1;" ::"l"(&target), "d"(term));
+  }
+}
+
+template <bool Shared, class Key>
+TENSOR_INLINE void raise_atomically(Key& target, Key key) {
+  if constexpr (Shared) {
+    atomicMax(reinterpret_cast<std::conditional_t<sizeof(Key) == 8, unsigned long long, unsigned>*>(&target), key);
+  } else if constexpr (sizeof(Key) == 8) {
+    asm volatile("red.global.max.u64 [%0], %1;" ::"l"(&target), "l"(key));
+  } else {
+    asm volatile("red.global.max.u32 [%0], %1;" ::"l"(&target), "r"(key));
+  }
 }
 
 template <class T>
@@ -87,10 +105,12 @@ struct FloatSumCell : CellDefaults {
   TENSOR_INLINE void merge(const FloatSumCell& other) { state.merge(other.state); }
   template <bool Shared>
   TENSOR_INLINE void add_to(FloatSumCell& target) const {
-    State before{{atomicAdd(&target.state.wide.sum, state.wide.sum)}};
     if constexpr (kCompensates) {
+      State before{{atomicAdd(&target.state.wide.sum, state.wide.sum)}};
       before.merge(state);
-      if (before.wide.error != 0) atomicAdd(&target.state.wide.error, before.wide.error);
+      if (before.wide.error != 0) add_atomically<Shared>(target.state.wide.error, before.wide.error);
+    } else {
+      add_atomically<Shared>(target.state.wide.sum, state.wide.sum);
     }
   }
   TENSOR_INLINE T finish(T old, const CellRules& /*rules*/, const char* /*values*/) const {
@@ -108,10 +128,10 @@ struct ExactSumCell : CellDefaults {
   static constexpr int kLimbs = std::is_same_v<T, double> ? 3 : 2;
   static constexpr uint32_t kNotFinite = 2047;
 
+  uint32_t unused = 0;
+  uint32_t exponent = 0;
   /// If a term is not finite, the first two count the terms that could be +inf and those that could be -inf.
   uint64_t limbs[kLimbs] = {};
-  uint32_t exponent = 0;
-  uint32_t unused = 0;
 
   TENSOR_INLINE static int unit_log2(uint32_t exponent, const CellRules& rules) {
     return static_cast<int>(exponent) - 1022 - rules.exact_bits;
@@ -119,11 +139,11 @@ struct ExactSumCell : CellDefaults {
 
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term) {
     const auto bits = math::bit_cast<uint64_t>(term.scaled());
-    return {{}, {}, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
+    return {{}, 0, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
   }
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term, uint32_t greatest) {
     const double x = term.scaled();
-    if (greatest == kNotFinite) return {{}, {!(x < math::kInfinity<double>), !(x > -math::kInfinity<double>)}};
+    if (greatest == kNotFinite) return {{}, 0, 0, {!(x < math::kInfinity<double>), !(x > -math::kInfinity<double>)}};
     ExactSumCell cell;
     double units = scalbn(x, -unit_log2(greatest, term.rules));
 #pragma unroll
@@ -141,7 +161,7 @@ struct ExactSumCell : CellDefaults {
   }
   template <bool Shared>
   TENSOR_INLINE void add_to(ExactSumCell& target) const {
-    if (exponent != 0) return raise_atomically(target.exponent, exponent);
+    if (exponent != 0) return raise_atomically<Shared>(target.exponent, exponent);
 #pragma unroll
     for (int i = 0; i < kLimbs; ++i) add_atomically<Shared>(target.limbs[i], limbs[i]);
   }
@@ -172,7 +192,7 @@ struct KeyCell : CellDefaults {
   TENSOR_INLINE void merge(const KeyCell& other) { key = max(key, other.key); }
   template <bool Shared>
   TENSOR_INLINE void add_to(KeyCell& target) const {
-    raise_atomically(target.key, key);
+    raise_atomically<Shared>(target.key, key);
   }
 };
 

@@ -43,6 +43,7 @@ class Carries {
   struct Tile {
     uint32_t number;
     uint32_t strip;
+    int width_log2;
     int64_t height;
     /// How many rows of its first scan come before it.
     int64_t rows_before;
@@ -50,15 +51,16 @@ class Carries {
 
   /// `tail` is the state of a thread's rows since the last start of a scan, and `starts` whether it has such a start.
   TENSOR_INLINE State before(const ScanLayout& layout, const Tile& tile, State tail, bool starts) {
-    const int width = 1 << layout.width_log2;
+    const int width = 1 << tile.width_log2;
     const int column = lane_number() & (width - 1);
     const int first_lane = lane_number() - column;
     const uint32_t starting = __ballot_sync(kAllLanes, starts);
     const uint32_t starting_below = starting & ((1U << first_lane) - 1);
     const int reach =
         starts ? 0 : first_lane - (starting_below == 0 ? 0 : 32 - __clz(static_cast<int>(starting_below)) - width);
-#pragma unroll 1
-    for (int distance = width; distance < kWarpThreads; distance *= 2) {
+#pragma unroll
+    for (int distance = 1; distance < kWarpThreads; distance *= 2) {
+      if (distance < width) continue;
       const State lower = from_lower_lane(tail, distance);
       if (distance <= reach) tail.merge(lower);
     }
@@ -87,12 +89,12 @@ class Carries {
  private:
   /// Publishes the last threads' `total`, which continues earlier tiles if it is `open`, and returns the carry.
   TENSOR_INLINE State exchange(const ScanLayout& layout, const Tile& tile, State total, bool open) {
-    const TileNumber number{tile.number, std::countr_zero<unsigned>(kBlockThreads) - layout.width_log2};
-    const uint32_t group = threadIdx.x >> layout.width_log2;
-    const uint32_t column = threadIdx.x & ((1U << layout.width_log2) - 1);
+    const TileNumber number{tile.number, std::countr_zero<unsigned>(kBlockThreads) - tile.width_log2};
+    const uint32_t group = threadIdx.x >> tile.width_log2;
+    const uint32_t column = threadIdx.x & ((1U << tile.width_log2) - 1);
     const auto mailbox = [&](int64_t other) -> Mailbox<State>& {
       return reinterpret_cast<Mailbox<State>*>(
-          layout.totals)[((other * layout.strips.divisor() + tile.strip) << layout.width_log2) + column];
+          layout.totals)[((other * layout.strips.divisor() + tile.strip) << tile.width_log2) + column];
     };
     const auto collect = [&](int digit, int end) {
       State state;
@@ -102,26 +104,28 @@ class Carries {
         if (other >= 0 && (tile.number - 1 - other) * tile.height < tile.rows_before)
           state.merge(mailbox(other).receive());
       }
-      return merge_groups(state, layout.width_log2, column);
+      return merge_groups(state, tile.width_log2, column);
     };
 
     const int covered = number.covered_digits();
     State carry;
     if (tile.rows_before > 0 && covered > 0) carry = collect(0, covered);
     if (open) total.merge(carry);
-    if (group == (kBlockThreads - 1U) >> layout.width_log2) mailbox(tile.number).send(total);
+    if (group == (kBlockThreads - 1U) >> tile.width_log2) mailbox(tile.number).send(total);
     if (tile.rows_before > 0) carry.merge(collect(covered, INT32_MAX));
     return carry;
   }
 
   TENSOR_INLINE State merge_groups(State state, int width_log2, uint32_t column) {
-#pragma unroll 1
-    for (int mask = 1 << width_log2; mask < kWarpThreads; mask *= 2) state.merge(from_opposite_lane(state, mask));
+#pragma unroll
+    for (int mask = 1; mask < kWarpThreads; mask *= 2) {
+      if (mask >> width_log2 != 0) state.merge(from_opposite_lane(state, mask));
+    }
     __syncthreads();
     if (lane_number() >> width_log2 == 0) warps_[warp_number()][column] = Words<State>::of(state);
     __syncthreads();
     State all;
-#pragma unroll 2
+#pragma unroll 4
     for (int warp = 0; warp < kBlockWarps; ++warp) all.merge(warps_[warp][column].value());
     return all;
   }

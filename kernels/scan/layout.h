@@ -23,9 +23,9 @@ struct TileNumber {
 
   /// The number of digits, from the lowest, that its own total covers.
   constexpr int covered_digits() const {
-    int ones = 0;
-    while ((tile >> ones & 1) != 0) ++ones;
-    return ones / radix_log2;
+    int digits = 0;
+    for (uint32_t rest = tile + 1; (rest & ((1U << radix_log2) - 1)) == 0; rest >>= radix_log2) ++digits;
+    return digits;
   }
   constexpr bool has_digit(int digit) const { return uint64_t{tile} >> (digit * radix_log2) != 0; }
   /// The tile that has total number `which` for a digit, or -1.

@@ -22,14 +22,20 @@ struct ScanRunner {
         rows_left(first == 0 ? 0 : ScanLayout::clipped(length - first)),
         rows_per_scan(ScanLayout::clipped(length)) {}
 
+  template <bool MayStart = true>
   TENSOR_INLINE void push(T element) {
-    if (rows_left == 0) {
+    if (MayStart && rows_left == 0) {
       state = State();
       position = 0;
       rows_left = rows_per_scan;
     }
     state.push(math::widen(element), position++);
     --rows_left;
+  }
+  TENSOR_INLINE int64_t where() const {
+    int64_t result = 0;
+    if constexpr (math::kGivesPositions<Running>) result = state.where;
+    return result;
   }
   TENSOR_INLINE T value() const { return math::convert<T>(state.value()); }
 
@@ -39,53 +45,58 @@ struct ScanRunner {
   int32_t rows_per_scan;
 };
 
-template <class Running, class T>
+/// Knowing that there is one column saves a third of the instructions.
+template <class Running, class T, bool OneColumn>
 __global__ void __launch_bounds__(kBlockThreads,
-                                  resident_blocks(sizeof(typename ScanRunner<Running, T>::State) > 8 ? 4 : 6))
+                                  resident_blocks(sizeof(typename ScanRunner<Running, T>::State) > 8 ? 5 : 6))
     scan_tiles(const __grid_constant__ ScanLayout layout) {
   using Runner = ScanRunner<Running, T>;
   using State = typename Runner::State;
   constexpr bool kPositions = math::kGivesPositions<Running>;
   constexpr int kRows = rows_per_thread(sizeof(T), kPositions);
-  using Stage = WarpStage<T, kRows>;
+  using Stage = WarpStage<T, kRows, OneColumn>;
   extern __shared__ __align__(kVectorBytes) char shared[];
   __shared__ Carries<State> carries;
 
-  const auto [number, strip] = layout.strips.divide(blockIdx.x);
-  const int height = kBlockThreads * kRows >> layout.width_log2;
+  const int width_log2 = OneColumn ? 0 : layout.width_log2;
+  const auto [number, strip] = OneColumn ? Divider::Result{blockIdx.x, 0} : layout.strips.divide(blockIdx.x);
+  const int height = kBlockThreads * kRows >> width_log2;
   const int64_t tile_row = int64_t{number} * height;
   const int64_t warp_row = tile_row + warp_number() * (height / kBlockWarps);
-  const int64_t first_column = int64_t{strip} << layout.width_log2;
-  const int64_t position = layout.length.divide(tile_row + (threadIdx.x >> layout.width_log2) * kRows).remainder;
+  const int64_t first_column = int64_t{strip} << width_log2;
+  const int64_t position = layout.length.divide(tile_row + (threadIdx.x >> width_log2) * kRows).remainder;
   const Stage values(layout, shared);
-  const WarpStage<int64_t, kRows> positions(layout, shared + kBlockWarps * Stage::kBytes);
+  const WarpStage<int64_t, kRows, OneColumn> positions(layout, shared + kBlockWarps * Stage::kBytes);
 
   wait_for_earlier_kernels();
   values.load(warp_row, first_column);
   Runner runner({}, position, layout.length.divisor());
   const bool starts = runner.rows_left < kRows;
+  const auto run = [&]<bool Writes, bool MayStart>() {
 #pragma unroll 2
-  for (int row = 0; row < kRows; row += Stage::kWidth) {
-    const auto pack = values.read(row);
+    for (int row = 0; row < kRows; row += Stage::kWidth) {
+      const auto pack = values.read(row);
+      T results[Stage::kWidth];
 #pragma unroll
-    for (int i = 0; i < Stage::kWidth; ++i) runner.push(pack[i]);
-  }
-
-  const State before =
-      carries.before(layout, {number, strip, height, layout.length.divide(tile_row).remainder}, runner.state, starts);
-  runner = Runner(before, position, layout.length.divisor());
-#pragma unroll 2
-  for (int row = 0; row < kRows; row += Stage::kWidth) {
-    const auto pack = values.read(row);
-    T results[Stage::kWidth];
-#pragma unroll
-    for (int i = 0; i < Stage::kWidth; ++i) {
-      runner.push(pack[i]);
-      results[i] = runner.value();
-      if constexpr (kPositions) positions.write(row + i, runner.state.where);
+      for (int i = 0; i < Stage::kWidth; ++i) {
+        runner.template push<MayStart>(pack[i]);
+        if constexpr (Writes) results[i] = runner.value();
+        if constexpr (Writes && kPositions) positions.write(row + i, runner.where());
+      }
+      if constexpr (Writes) values.write(row, Pack<T, Stage::kWidth>::from([&](int i) { return results[i]; }));
     }
-    values.write(row, Pack<T, Stage::kWidth>::from([&](int i) { return results[i]; }));
-  }
+  };
+  // In the middle of long rows, leaving out the test for a start halves the instructions.
+  const bool starts_inside = __any_sync(kAllLanes, starts);
+  const auto pass = [&]<bool Writes>() {
+    starts_inside ? run.template operator()<Writes, true>() : run.template operator()<Writes, false>();
+  };
+
+  pass.template operator()<false>();
+  const State before = carries.before(
+      layout, {number, strip, width_log2, height, layout.length.divide(tile_row).remainder}, runner.state, starts);
+  runner = Runner(before, position, layout.length.divisor());
+  pass.template operator()<true>();
   values.store(layout.values, warp_row, first_column);
   if constexpr (kPositions) positions.store(layout.positions, warp_row, first_column);
 }

@@ -32,7 +32,7 @@ TENSOR_INLINE void read_elements(ScalarType dtype, ScanReader& reader, int count
   }
 }
 
-template <class T, int Rows>
+template <class T, int Rows, bool OneColumn>
 class WarpStage {
  public:
   static constexpr int kBytes = kWarpThreads * Rows * sizeof(T);
@@ -42,8 +42,7 @@ class WarpStage {
       : layout_(layout),
         memory_(block_memory),
         own_(warp_number() * kBytes +
-             (((lane_number() >> layout.width_log2) * Rows << layout.width_log2) + column_of(lane_number())) *
-                 sizeof(T)) {}
+             (((lane_number() >> width_log2()) * Rows << width_log2()) + column_of(lane_number())) * sizeof(T)) {}
 
   TENSOR_INLINE void load(int64_t first_row, int64_t first_column) const {
     if (layout_.loads_vectors && is_whole(first_row)) {
@@ -71,14 +70,17 @@ class WarpStage {
 
   /// This lane's rows from `row` on.
   TENSOR_INLINE Pack<T, kWidth> read(int row) const {
-    if (layout_.width_log2 == 0) return Pack<T, kWidth>::load(own(row));
-    return Pack<T, kWidth>::from([&](int i) { return *reinterpret_cast<const T*>(own(row + i)); });
+    const auto element = [&](int i) { return *reinterpret_cast<const T*>(own(row + i)); };
+    return OneColumn ? Pack<T, kWidth>::load(own(row)) : Pack<T, kWidth>::from(element);
   }
 
   TENSOR_INLINE void write(int row, const Pack<T, kWidth>& pack) const {
-    if (layout_.width_log2 == 0) return pack.store(own(row));
+    if constexpr (OneColumn) {
+      pack.store(own(row));
+    } else {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) write(row + i, pack[i]);
+      for (int i = 0; i < kWidth; ++i) write(row + i, pack[i]);
+    }
   }
 
   TENSOR_INLINE void write(int row, T element) const { *reinterpret_cast<T*>(own(row)) = element; }
@@ -94,24 +96,26 @@ class WarpStage {
     int count;
   };
 
-  TENSOR_INLINE int column_of(int element) const { return element & ((1 << layout_.width_log2) - 1); }
+  TENSOR_INLINE int width_log2() const { return OneColumn ? 0 : layout_.width_log2; }
+  TENSOR_INLINE int64_t columns() const { return OneColumn ? 1 : layout_.columns; }
+  TENSOR_INLINE int column_of(int element) const { return element & ((1 << width_log2()) - 1); }
   TENSOR_INLINE bool is_whole(int64_t first_row) const {
-    return first_row + (kWarpThreads * Rows >> layout_.width_log2) <= layout_.rows;
+    return first_row + (kWarpThreads * Rows >> width_log2()) <= layout_.rows;
   }
 
   template <int N>
   TENSOR_INLINE Steps steps_of(int64_t first_row, int64_t first_column) const {
-    const int64_t row = first_row + (lane_number() * N >> layout_.width_log2);
+    const int64_t row = first_row + (lane_number() * N >> width_log2());
     const int64_t column = first_column + column_of(lane_number() * N);
-    const int rows_log2 = std::countr_zero<unsigned>(kWarpThreads * N) - layout_.width_log2;
-    const bool inside = row < layout_.rows && column < layout_.columns;
+    const int rows_log2 = std::countr_zero<unsigned>(kWarpThreads * N) - width_log2();
+    const bool inside = row < layout_.rows && column < columns();
     return {row, column,
             inside ? static_cast<int>(min<int64_t>(((layout_.rows - row - 1) >> rows_log2) + 1, Rows / N)) : 0};
   }
 
   /// Lanes' rows start a multiple of all the banks apart, so each group of lanes has its vectors in another order.
   TENSOR_INLINE int shuffle_of(int offset) const {
-    return offset >> max(7, kLaneBytesLog2 + layout_.width_log2) << max(4, kSizeLog2 + layout_.width_log2) & 0x70;
+    return offset >> max(7, kLaneBytesLog2 + width_log2()) << max(4, kSizeLog2 + width_log2()) & 0x70;
   }
   template <int N>
   TENSOR_INLINE char* at(int step) const {
@@ -119,26 +123,34 @@ class WarpStage {
     return memory_ + (offset ^ shuffle_of(offset));
   }
   TENSOR_INLINE char* own(int row) const {
-    return memory_ + ((own_ + (row << (kSizeLog2 + layout_.width_log2))) ^ shuffle_of(own_));
+    return memory_ + ((own_ + (row << (kSizeLog2 + width_log2()))) ^ shuffle_of(own_));
+  }
+
+  /// Vectors move only in a warp that has all its rows.
+  template <int N, class Body>
+  TENSOR_INLINE static void for_each_step(const Steps& steps, const Body& body) {
+    if (steps.count == 0) return;
+#pragma unroll(N > 1 ? Rows / N : 4)
+    for (int k = 0; k < (N > 1 ? Rows / N : steps.count); ++k) body(k);
   }
 
   template <int N>
   TENSOR_INLINE void copy_in(const ScanStep& step, int64_t first_row, int64_t first_column) const {
     const Steps steps = steps_of<N>(first_row, first_column);
     ScanReader reader(layout_, step, steps.row, steps.column);
-#pragma unroll 4
-    for (int k = 0; k < steps.count; ++k) start_copy<N * sizeof(T)>(at<N>(k), reader.next());
+    for_each_step<N>(steps, [&](int k) { start_copy<N * sizeof(T)>(at<N>(k), reader.next()); });
     finish_copies();
   }
 
   template <int N>
   TENSOR_INLINE void copy_out(char* dense, int64_t first_row, int64_t first_column) const {
     const Steps steps = steps_of<N>(first_row, first_column);
-    T* target = reinterpret_cast<T*>(dense) + steps.row * layout_.columns + steps.column;
-    const int64_t step = (kWarpThreads * N >> layout_.width_log2) * layout_.columns;
-#pragma unroll 4
-    for (int k = 0; k < steps.count; ++k, target += step)
+    T* target = reinterpret_cast<T*>(dense) + steps.row * columns() + steps.column;
+    const int64_t step = (kWarpThreads * N >> width_log2()) * columns();
+    for_each_step<N>(steps, [&](int k) {
       Pack<T, N>::load(at<N>(k)).store(reinterpret_cast<char*>(target));
+      target += step;
+    });
   }
 
   const ScanLayout& layout_;

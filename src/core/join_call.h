@@ -15,6 +15,8 @@ struct JoinPart {
   /// Its size along the joined dimension, which is not 0.
   int64_t length;
   ScalarType dtype;
+  /// Whether it differs from the part before it only in its address.
+  bool like_previous = false;
 };
 
 /// Copies parts to consecutive ranges of one dimension of the output, converting them to its dtype.

@@ -19,6 +19,10 @@ constexpr int64_t kElementsWorthTiling = 1 << 12;
 
 int64_t bytes_of(ScalarType dtype) { return static_cast<int64_t>(elementSize(dtype)); }
 
+bool is_repeat(const JoinBatch& batch, const JoinPart& part) {
+  return part.like_previous && &part != batch.parts.data();
+}
+
 }  // namespace
 
 JoinPlanner::JoinPlanner(const JoinCall& call, int64_t most_table_words)
@@ -47,14 +51,9 @@ bool JoinPlanner::is_transposed(const JoinPart& part) const {
 }
 
 size_t JoinPlanner::count_alike(size_t first) const {
-  const JoinPart& model = call_.parts[first];
-  const auto alike = [&](const JoinPart& part) {
-    return part.dtype == model.dtype && part.length == model.length && std::ranges::all_of(order_, [&](int64_t dim) {
-             return call_.stride(part, dim) == call_.stride(model, dim);
-           });
-  };
   size_t count = 1;
-  while (count < kernels::PartShifts::kMost && first + count < call_.parts.size() && alike(call_.parts[first + count]))
+  while (count < kernels::PartShifts::kMost && first + count < call_.parts.size() &&
+         call_.parts[first + count].like_previous)
     ++count;
   return count;
 }
@@ -68,7 +67,9 @@ std::optional<JoinBatch> JoinPlanner::next() {
     const int64_t elements = part.length * slice_elements_;
     Kind kind = Kind::kMixed;
     size_t alike = 1;
-    if (!fits_32_bits(part)) {
+    if (count > 0 && part.like_previous) {
+      // What did not start another kind of batch a moment ago does not now.
+    } else if (!fits_32_bits(part)) {
       kind = Kind::kAlone;
     } else if (elements >= kElementsWorthTiling && part.dtype == call_.output.dtype && is_transposed(part)) {
       alike = count_alike(next_part_ + count);
@@ -100,7 +101,8 @@ int JoinPlanner::merge_dims(const JoinBatch& batch, Merged* merged) const {
   for (const int64_t dim : order_) {
     Merged* inner = rank > 0 && !merged[rank - 1].joined ? &merged[rank - 1] : nullptr;
     const auto continues = [&](const JoinPart& part) {
-      return size_of(part, dim) == 1 || call_.stride(part, dim) == call_.stride(part, inner->innermost) * inner->size;
+      return is_repeat(batch, part) || size_of(part, dim) == 1 ||
+             call_.stride(part, dim) == call_.stride(part, inner->innermost) * inner->size;
     };
     if (inner == nullptr || output.strides[dim] != output.strides[inner->innermost] * inner->size ||
         !std::ranges::all_of(batch.parts, continues)) {
@@ -124,9 +126,10 @@ int64_t JoinPlanner::widest_word(const JoinBatch& batch, std::span<const Merged>
   int64_t elements = 0;
   for (const Merged& dim : dims.subspan(1)) elements |= call_.output.strides[dim.innermost];
   for (const JoinPart& part : batch.parts) {
+    addresses |= reinterpret_cast<intptr_t>(part.data);
+    if (is_repeat(batch, part)) continue;
     if (part.dtype != call_.output.dtype) return 0;
     dense &= stride_of(part, dims[0]) == 1;
-    addresses |= reinterpret_cast<intptr_t>(part.data);
     elements |= dims[0].size * (dims[0].joined ? part.length : 1);
     for (const Merged& dim : dims.subspan(1)) elements |= stride_of(part, dim);
   }
@@ -177,6 +180,10 @@ void JoinPlanner::plan_mixed(const JoinBatch& batch, Mixed& plan, LargestPartTab
     *record++ = static_cast<uint32_t>(address);
     *record++ = static_cast<uint32_t>(address >> 32);
     *record++ = static_cast<uint32_t>(part.dtype);
+    if (is_repeat(batch, part)) {
+      for (int dim = 0; dim < rank; ++dim, ++record) *record = record[-(JoinLayout::kStrideWords + rank)];
+      continue;
+    }
     *record++ = stride(joined);
     for (int dim = 0; dim < rank; ++dim) {
       if (dim != joined) *record++ = stride(dim);

@@ -30,6 +30,7 @@ ReduceKernels reduce_kernels(ScalarType dtype);
 const void* sequence_kernel(ScalarType dtype);
 
 struct ScanKernels {
+  const void* one_column;
   const void* tiles;
   const void* columns;
   int64_t mailbox_bytes;

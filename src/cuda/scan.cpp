@@ -67,7 +67,8 @@ void CudaBackend::scan(const Site& site, const ScanCall& call) {
     totals = queue.allocate_filled(tiles * width * compiled.mailbox_bytes, 0);
   layout.totals = reinterpret_cast<uint64_t*>(totals.data());
   const int64_t position_bytes = call.positions != nullptr ? sizeof(int64_t) : 0;
-  queue.launch(compiled.tiles, {tiles, 1, tile_elements * (bytes + position_bytes)}, layout);
+  queue.launch(columns == 1 ? compiled.one_column : compiled.tiles,
+               {tiles, 1, tile_elements * (bytes + position_bytes)}, layout);
 }
 
 }  // namespace tensor::cuda

@@ -52,21 +52,33 @@ class Join {
     return true;
   }
 
-  void add(size_t position) {
-    const TensorImpl& input = impl_of(site_.op, tensors_[position]);
-    admit_input(site_, input);
+  bool is_like_previous(const TensorImpl& input) const {
+    return previous_ != nullptr && input.dtype == previous_->dtype && input.sizes() == previous_->sizes() &&
+           input.strides() == previous_->strides();
+  }
+
+  /// Returns false for an input that is skipped.
+  bool check_layout(size_t position, const TensorImpl& input) {
     if (input.dtype != dtype_) dtype_ = promoteTypes(dtype_, input.dtype);
     if (format_ != MemoryFormat::Contiguous && tensors_[position].suggest_memory_format() != format_)
       format_ = MemoryFormat::Contiguous;
-    if (!stacked_ && is_empty_vector(input)) return;
-    if (!fits_model(input)) {
-      fail(site_.op, "cannot join tensor ", position, ", of sizes ", input.sizes(), ", to one of sizes ",
-           model_.sizes(), " along dimension ", dim_);
-    }
+    if (!stacked_ && is_empty_vector(input)) return false;
+    if (fits_model(input)) return true;
+    fail(site_.op, "cannot join tensor ", position, ", of sizes ", input.sizes(), ", to one of sizes ", model_.sizes(),
+         " along dimension ", dim_);
+  }
+
+  void add(size_t position) {
+    const TensorImpl& input = impl_of(site_.op, tensors_[position]);
+    admit_input(site_, input);
+    const bool like_previous = is_like_previous(input);
+    if (!like_previous && !check_layout(position, input)) return;
     const int64_t length = stacked_ ? 1 : input.sizes()[dim_];
     if (__builtin_add_overflow(sizes_[dim_], length, &sizes_[dim_]))
       fail(site_.op, "the size of dimension ", dim_, " overflows");
-    if (input.numel() > 0) parts_.push_back({input.data(), input.strides().data(), length, input.dtype});
+    if (input.numel() == 0) return;
+    parts_.push_back({input.data(), input.strides().data(), length, input.dtype, like_previous});
+    previous_ = &input;
   }
 
   TensorList tensors_;
@@ -78,6 +90,7 @@ class Join {
   int64_t dim_ = 0;
   MemoryFormat format_ = MemoryFormat::Contiguous;
   std::vector<JoinPart> parts_;
+  const TensorImpl* previous_ = nullptr;
 };
 
 /// Below this, filling everything is quicker than a call for each side.
