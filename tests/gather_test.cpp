@@ -28,7 +28,7 @@ void check_gather(Trial& trial, ScalarType dtype, const Sizes& sizes, int64_t di
 
 TEST_ON_DEVICES("index_select and gather in random layouts", "[index][sample]") {
   Trial trial(device, 61);
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < rounds(200); ++round) {
     const Sizes sizes = trial.sizes(4, 4000);
     const int64_t dim = random_between(0, std::ssize(sizes) - 1, trial.random);
     trial.layout = round % 3 == 0 ? std::optional(Layout::kDense) : std::nullopt;

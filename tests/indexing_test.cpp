@@ -57,7 +57,7 @@ void check_picked(const Tensor& actual, const Sizes& sizes, const std::vector<Re
 TEST_ON_DEVICES("index and index_put_ with index tensors in random places", "[index][sample]") {
   Trial trial(device, 91);
   const Deterministic mode;
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < rounds(150); ++round) {
     const Array table = tame_values(trial.one_of(kAllDtypes), trial.sizes(6, 1500), false, trial.random);
     const Lookup lookup(trial, table.sizes);
     const Tensor x = trial.place(table);

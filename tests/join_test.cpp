@@ -32,7 +32,7 @@ std::vector<Array> parts_of(Trial& trial, ScalarType dtype, Sizes sizes, int64_t
 
 TEST_ON_DEVICES("cat of random layouts, with empty inputs", "[join][sample]") {
   Trial trial(device, 51);
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < rounds(200); ++round) {
     const Sizes sizes = trial.sizes(5, 2000);
     const int64_t dim = random_between(0, std::ssize(sizes) - 1, trial.random);
     trial.layout = round % 2 == 0 ? std::optional(trial.one_of(kWritableLayouts)) : std::nullopt;
@@ -75,8 +75,8 @@ TEST_ON_DEVICES("cat of large transposed inputs, and into a transposed out", "[j
 
   // Views of one layout at every alignment.
   const Tensor pool = arange(400000, device).to(kChar);
-  std::vector<Tensor> parts;
-  for (int64_t i = 0; i < 65; ++i) parts.push_back(pool.narrow(0, 5001 * i, 4096).view({64, 64}).t());
+  std::vector<Tensor> parts(65);
+  for (int64_t i = 0; i < 65; ++i) parts[i] = pool.narrow(0, 5001 * i, 4096).view({64, 64}).t();
   const Tensor result = stack(parts);
   for (size_t i = 0; i < parts.size(); ++i) CHECK(result[static_cast<int64_t>(i)].equal(parts[i]));
   Tensor out = empty({64 * 65, 64}, pool.options()).t();
@@ -105,7 +105,7 @@ TEST_ON_DEVICES("cat promotes dtypes", "[join][sample]") {
 
 TEST_ON_DEVICES("stack", "[join]") {
   Trial trial(device, 55);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < rounds(100); ++round) {
     const Sizes sizes = round % 20 == 0 ? Sizes() : trial.sizes(4, 3000);
     const int64_t dim = random_between(0, std::ssize(sizes), trial.random);
     const ScalarType dtype = trial.one_of(kAllDtypes);

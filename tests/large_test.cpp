@@ -41,7 +41,7 @@ TEST_ON_DEVICES("indices and masks past 2^31", "[large]") {
   check_values(flat.index_select(0, far), {2, 1, 2});
   x.scatter_add_(1, far.new_full({5, 2}, kBillions / 4), ones({5, 2}, x.options()));
   const Tensor found = x.view(kBool).nonzero();
-  constexpr Real kLast = kBillions / 4;
+  constexpr Real kLast = 0x1p29L;
   check_values(found, {0, 7, 0, kLast, 1, kLast, 2, kLast, 3, kLast, 4, 1, 4, kLast});
   check_values(x.index({found.select(1, 0), found.select(1, 1)}), {1, 2, 2, 2, 2, 2, 2});
   x.masked_scatter_(x.view(kBool), arange(1, 8, x.options()));

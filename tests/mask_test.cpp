@@ -52,7 +52,7 @@ constexpr std::array kProbabilities = {0.0, 0.01, 0.5, 0.9, 1.0};
 
 TEST_ON_DEVICES("masked_select and masked_scatter walk in logical order", "[mask][sample]") {
   Trial trial(device, 81);
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < rounds(150); ++round) {
     const Sizes sizes = trial.sizes(4, 20000);
     Sizes mask_sizes = sizes;
     if (round % 4 == 0) mask_sizes[trial.random() % sizes.size()] = 1;
@@ -63,7 +63,7 @@ TEST_ON_DEVICES("masked_select and masked_scatter walk in logical order", "[mask
 
 TEST_ON_DEVICES("nonzero and nonzero_static", "[mask][sample]") {
   Trial trial(device, 82);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < rounds(100); ++round) {
     const Sizes sizes = trial.sizes(5, 10000);
     check_nonzero(trial, round % 2 == 0 ? trial.mask(sizes, trial.one_of(kProbabilities))
                                         : trial.values(trial.one_of(kNumbers), sizes));

@@ -99,7 +99,7 @@ TEST_ON_DEVICES("scatter_reduce in random layouts", "[index][sample]") {
   Trial trial(device, 72);
   for (const ScalarType dtype : kAllDtypes) {
     for (const std::string_view reduce : kReductions) {
-      for (int round = 0; round < 4 && (dtype != kBool || reduce != "mean"); ++round) {
+      for (int round = 0; round < rounds(4) && (dtype != kBool || reduce != "mean"); ++round) {
         const Deterministic mode(round == 3);
         check_scatter(trial, random_shape(trial, round == 2), dtype, reduce, round != 1);
       }
@@ -122,7 +122,7 @@ TEST_ON_DEVICES("the last writer wins in deterministic mode", "[index][sample]")
   const Deterministic mode;
   check_shapes(device, {kFloat, kLong, kByte, kHalf, kDouble}, {"assign", "assign"});
   Trial trial(device, 73);
-  for (int round = 0; round < 60; ++round)
+  for (int round = 0; round < rounds(60); ++round)
     check_scatter(trial, random_shape(trial, round % 2 == 0), trial.one_of(kAllDtypes), "assign");
 }
 
@@ -143,7 +143,7 @@ TEST_ON_DEVICES("scatters around the sizes at which the way changes", "[index]")
 
 TEST_ON_DEVICES("scatter and index_copy of distinct indices", "[index][sample]") {
   Trial trial(device, 75);
-  for (int round = 0; round < 103; ++round) {
+  for (int round = 100 - rounds(100); round < 103; ++round) {
     Shape shape = round < 100 ? random_shape(trial, true) : Shape{{300, 2001}, 1, 0};
     trial.layout =
         round % 3 == 0 || round >= 100 ? std::optional(round % 2 == 0 ? Layout::kDense : Layout::kHoled) : std::nullopt;

@@ -186,9 +186,11 @@ class Combiner {
     for (const SlotFinder& finder : finders) throw_if_fault(op_, finder.fault());
   }
 
-  /// Combines the picks of one slot into a row of it. The blocks are those of pick 0 and of the slot.
-  void combine_row(std::span<const Pick> group, Block values, const Block& table, int64_t width,
+  /// Combines the first `count` of the picks that are left, which have one slot, into a row of it. The blocks are those
+  /// of pick 0 and of the slot.
+  void combine_row(std::span<const Pick> rest, size_t count, Block values, const Block& table, int64_t width,
                    std::span<State> states) const {
+    const std::span<const Pick> group = rest.first(count);
     char* const first_pick = values.data;
     if (width < kWideRow) {
       for (int64_t line = 0; line < width; ++line) {
@@ -204,8 +206,17 @@ class Combiner {
     }
     const Stage stage(0);
     std::fill_n(states.data(), width, State());
-    for (const Pick& pick : group) {
-      values.data = first_pick + pick.number * call_.picks.strides[kValues];
+    // The rows lie anywhere, so the hardware cannot see them coming.
+    constexpr size_t kRowsAhead = 4;
+    const auto prefetch = [&](const char* row, int64_t stride) {
+      for (int64_t byte = 0; stride == values.element_bytes() && byte < width * stride; byte += 64)
+        __builtin_prefetch(row + byte);
+    };
+    prefetch(table.data, table.column_stride);
+    for (size_t i = 0; i < count; ++i) {
+      prefetch(first_pick + rest[std::min(i + kRowsAhead, rest.size() - 1)].number * call_.picks.strides[kValues],
+               values.column_stride);
+      values.data = first_pick + rest[i].number * call_.picks.strides[kValues];
       push_row(states.data(), read(stage, values, {1, width}), width);
     }
     const T* own = read(stage, table, {1, width});
@@ -228,7 +239,7 @@ class Combiner {
         Block table = row.block(kTable);
         values.data += line.offset(kValues);
         table.data += line.offset(kTable) + sorted[first].slot * call_.axis.stride;
-        combine_row(sorted.subspan(first, end - first), values, table, row.extent().columns, states);
+        combine_row(sorted.subspan(first), end - first, values, table, row.extent().columns, states);
       });
     }
   }

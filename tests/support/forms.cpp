@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 namespace tensor::test {
 namespace {
@@ -14,6 +15,8 @@ void check_outcome(const Array& actual, const Outcome& expected) {
 }
 
 }  // namespace
+
+int rounds(int full) { return std::getenv("TENSOR_FEWER_ROUNDS") == nullptr ? full : (full + 9) / 10; }
 
 Outcome exactly(const Array& array) {
   Outcome outcome{array.dtype, array.sizes, {}};

@@ -55,6 +55,9 @@ class Trial {
   std::vector<Placed> inputs_;
 };
 
+/// `full`, or a tenth of it if TENSOR_FEWER_ROUNDS is set, as suits a slow checker such as compute-sanitizer.
+int rounds(int full);
+
 /// Sets `set_deterministic` for a scope.
 class Deterministic {
  public:
