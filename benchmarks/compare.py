@@ -88,8 +88,8 @@ def table(cases: list[Case]) -> str:
             for case in members
         ]
         lines.append(summary(family, members))
-    large = [case for case in cases if case.family not in ("small", "transfer", "modes", "nearby")]
-    lines.append(summary("all but small, transfer, modes and nearby", large))
+    large = [case for case in cases if case.family not in ("small", "transfer", "repeats", "nearby")]
+    lines.append(summary("all but small, transfer, repeats and nearby", large))
     return "\n".join(lines)
 
 
@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--ours", required=True, help="the tensor_bench program")
     parser.add_argument("--libtorch", help="the libtorch_bench program")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
-    parser.add_argument("--filter", default=".", help="a regular expression for the names of the cases")
+    parser.add_argument("--filter", default="-^lengths/", help="a regular expression for the names of the cases")
     arguments = parser.parse_args()
     print(table(measure(arguments.ours, arguments.libtorch, arguments.device, arguments.filter)))
 

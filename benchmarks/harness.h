@@ -57,6 +57,11 @@ inline Tensor randn(at::ScalarType dtype, at::IntArrayRef sizes) {
   return draw(dtype, sizes, std::normal_distribution());
 }
 
+/// Distinct draws, as repeats would make ordering them another job.
+inline Tensor rand(at::ScalarType dtype, at::IntArrayRef sizes) {
+  return draw(dtype, sizes, std::uniform_real_distribution(), INT32_MAX);
+}
+
 inline Tensor ints(at::ScalarType dtype, int64_t bound, at::IntArrayRef sizes) {
   // Repeating would leave most of a wide range out, and indices would then hit the cache too often.
   return draw(dtype, sizes, std::uniform_int_distribution<int64_t>(0, bound - 1),

@@ -11,14 +11,14 @@ add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)
 target_include_directories(tensor INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads BLAS::BLAS tensor_sleef)
+target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads BLAS::BLAS tensor_sleef ${TENSOR_VQSORT})
 target_link_options(tensor PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
 set_target_properties(tensor PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-# The installed library finds BLAS and SLEEF where this build did, which may be inside the source tree.
-foreach(library IN LISTS BLAS_LIBRARIES TENSOR_SLEEF_LIBRARY)
+# The installed library finds BLAS, SLEEF and Highway where this build did, which may be inside the source tree.
+foreach(library IN LISTS BLAS_LIBRARIES TENSOR_SLEEF_LIBRARY TENSOR_VQSORT_LIBRARY)
   cmake_path(GET library PARENT_PATH folder)
   if(IS_ABSOLUTE "${folder}" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
     set_property(TARGET tensor APPEND PROPERTY INSTALL_RPATH ${folder})

@@ -33,7 +33,7 @@ function(tensor_add_test name filter)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};${ARGN}")
 endfunction()
 
-set(families copy elementwise factory files index join large mask matmul plan print reduce scan tensor view)
+set(families copy elementwise factory files index join large mask matmul plan print reduce scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)
   tensor_add_test(${family}.cpu "[${family}]~[cuda]")
@@ -63,6 +63,7 @@ endif()
 
 if(TENSOR_EXAMPLES)
   add_test(NAME example COMMAND classify)
+  add_test(NAME example.vote COMMAND classify --neighbours 5)
 endif()
 
 if(TENSOR_CONFORMANCE)

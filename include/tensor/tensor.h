@@ -21,6 +21,7 @@
 #include "tensor/reduce.h"
 #include "tensor/scan.h"
 #include "tensor/scatter.h"
+#include "tensor/sort.h"
 #include "tensor/tensor_base.h"
 #include "tensor/ternary.h"
 #include "tensor/unary.h"
@@ -44,6 +45,7 @@ class Tensor : public TensorBase,
                public detail::ScatterMethods<Tensor>,
                public detail::MaskMethods<Tensor>,
                public detail::IndexingMethods<Tensor>,
+               public detail::SortMethods<Tensor>,
                public detail::MatmulMethods<Tensor> {
  public:
   Tensor() = default;

@@ -5,13 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#ifdef __CUDA_ARCH__
-#define TENSOR_UNROLL _Pragma("unroll")
-#define TENSOR_NO_UNROLL _Pragma("unroll 1")
-#else
-#define TENSOR_UNROLL
-#define TENSOR_NO_UNROLL
-#endif
+#include "kernels/math/portable.h"
 
 namespace tensor::kernels {
 

@@ -150,7 +150,10 @@ class TileCombiner {
     if constexpr (Hashed) {
       // Multiplying by 2^32 over the golden ratio spreads evenly spaced keys evenly.
       entry = __umulhi(key * 0x9E3779B9U, layout_.entries);
-      if (!claims(entry, key) && !claims(entry ^= 1, key)) return cell.template add_to<false>(scratch_[key]);
+      if (!claims(entry, key)) {
+        entry ^= 1;
+        if (!claims(entry, key)) return cell.template add_to<false>(scratch_[key]);
+      }
     }
     cell.template add_to<true>(copy[entry << layout_.copies_log2]);
   }

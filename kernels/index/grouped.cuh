@@ -87,7 +87,8 @@ class Group {
     for (uint32_t k = 2; k <= kMost; ++k)
       count += (key_at(layout_, entry + (min(k, most) << span_log2) - 1) == key_) & (k <= most);
     const States* totals = &total_of(layout_, level, entry, pack_);
-#pragma unroll(sizeof(States) <= 32 ? 4 : 1)
+    constexpr int kInFlight = sizeof(States) <= 32 ? 4 : 1;
+#pragma unroll kInFlight
     for (uint32_t k = 0; k < count; ++k) {
       const States total = totals[k * layout_.packs_per_row.divisor()];
 #pragma unroll

@@ -137,7 +137,7 @@ struct CombineLayout {
   uint32_t cell_line_step;
   uint32_t cell_slot_step;
   /// The entries in shared memory, each with several copies of a cell. They are either the tile's slots, or a cache.
-  int32_t entries;
+  uint32_t entries;
   int32_t copies_log2;
   bool hashed;
   /// If they are the slots: whether those of a line are neighbours, and how many neighbours there are.

@@ -9,6 +9,14 @@
 #define TENSOR_INLINE [[gnu::always_inline]] inline
 #endif
 
+#ifdef __CUDA_ARCH__
+#define TENSOR_UNROLL _Pragma("unroll")
+#define TENSOR_NO_UNROLL _Pragma("unroll 1")
+#else
+#define TENSOR_UNROLL
+#define TENSOR_NO_UNROLL
+#endif
+
 namespace tensor::math {
 
 template <class... Types>

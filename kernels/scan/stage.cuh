@@ -130,7 +130,8 @@ class WarpStage {
   template <int N, class Body>
   TENSOR_INLINE static void for_each_step(const Steps& steps, const Body& body) {
     if (steps.count == 0) return;
-#pragma unroll(N > 1 ? Rows / N : 4)
+    constexpr int kUnrolled = N > 1 ? Rows / N : 4;
+#pragma unroll kUnrolled
     for (int k = 0; k < (N > 1 ? Rows / N : steps.count); ++k) body(k);
   }
 

@@ -11,6 +11,7 @@
 #include "src/core/join_call.h"
 #include "src/core/loop.h"
 #include "src/core/memory.h"
+#include "src/core/sort_calls.h"
 #include "tensor/device.h"
 
 namespace tensor {
@@ -110,6 +111,9 @@ class Backend {
   virtual Selection survey(const Site& site, const char* mask, int64_t size, bool counts) = 0;
   virtual void compact(const Site& site, const Selection& selection, const CompactCall& call) = 0;
   virtual void number_runs(const Site& site, const RunsCall& call) = 0;
+
+  virtual void sort(const Site& site, const SortCall& call) = 0;
+  virtual void search(const Site& site, const SearchCall& call) = 0;
 
   /// Whether `gemm` takes this dtype. Every back end takes float32 and float64.
   virtual bool multiplies(ScalarType dtype) const = 0;

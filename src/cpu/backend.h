@@ -24,6 +24,9 @@ class CpuBackend final : public Backend {
   void compact(const Site& site, const Selection& selection, const CompactCall& call) override;
   void number_runs(const Site& site, const RunsCall& call) override;
 
+  void sort(const Site& site, const SortCall& call) override;
+  void search(const Site& site, const SearchCall& call) override;
+
   bool multiplies(ScalarType dtype) const override { return dtype == kFloat || dtype == kDouble; }
   void gemm(const Site& site, const GemmCall& call) override;
 };

@@ -271,9 +271,12 @@ class Combiner {
 
 }  // namespace
 
-void CpuBackend::scatter(const Site& site, const ScatterCall& given) {
-  ScatterCall call = given;
-  if (call.lines.data[kValues] == nullptr) call.lines.data[kValues] = reinterpret_cast<char*>(&call.number);
+void CpuBackend::scatter(const Site& site, const ScatterCall& call) {
+  if (call.lines.data[kValues] == nullptr) {
+    ScatterCall in_memory = call;
+    in_memory.lines.data[kValues] = reinterpret_cast<char*>(&in_memory.number);
+    return scatter(site, in_memory);
+  }
   math::with_type_at(math::Combiners(), static_cast<int>(call.combine), [&]<class Running>() {
     if constexpr (std::is_same_v<Running, math::Latest>) {
       assign(site.op, call);

@@ -30,6 +30,9 @@ class CudaBackend final : public GpuBackend {
   void compact(const Site& site, const Selection& selection, const CompactCall& call) override;
   void number_runs(const Site& site, const RunsCall& call) override;
 
+  void sort(const Site& site, const SortCall& call) override;
+  void search(const Site& site, const SearchCall& call) override;
+
   bool multiplies(ScalarType dtype) const override { return isFloatingType(dtype); }
   void gemm(const Site& site, const GemmCall& call) override;
 };

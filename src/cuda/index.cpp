@@ -95,19 +95,19 @@ kernels::IndexOperands operands_of(const Queue& queue, const Loop& loop, const m
           loop.dtypes[kIndex] == kLong};
 }
 
-void CudaBackend::gather(const Site& site, const IndexCall& whole) {
+void CudaBackend::gather(const Site& site, const IndexCall& call) {
   const Queue queue(site);
-  for_each_piece(whole, [&](const IndexCall& call) {
-    auto plan = plan_staged(call, queue.most_shared_bytes());
-    if (!plan) return move_directly(queue, call, nullptr);
-    plan->layout.operands = operands_of(queue, call.lines, call.axis);
-    queue.launch(staged_gather_kernel(call.element_bytes()), plan->grid, plan->layout);
+  for_each_piece(call, [&](const IndexCall& piece) {
+    auto plan = plan_staged(piece, queue.most_shared_bytes());
+    if (!plan) return move_directly(queue, piece, nullptr);
+    plan->layout.operands = operands_of(queue, piece.lines, piece.axis);
+    queue.launch(staged_gather_kernel(piece.element_bytes()), plan->grid, plan->layout);
   });
 }
 
-void CudaBackend::scatter(const Site& site, const ScatterCall& whole) {
+void CudaBackend::scatter(const Site& site, const ScatterCall& call) {
   const Queue queue(site);
-  for_each_piece(whole, [&](const ScatterCall& call) { scatter_lines(queue, call); });
+  for_each_piece(call, [&](const ScatterCall& piece) { scatter_lines(queue, piece); });
 }
 
 void CudaBackend::locate(const Site& site, const LocateCall& call) {

@@ -74,4 +74,25 @@ struct GroupKernels {
 const void* keys_kernel();
 GroupKernels group_kernels(math::Combine combine, ScalarType dtype);
 
+struct SortKernels {
+  const void* network;
+  const void* block;
+  const void* count_digits;
+  const void* sweep;
+  const void* find_runs;
+  const void* write_runs;
+  const void* search;
+};
+
+SortKernels sort_kernels(int64_t element_bytes);
+
+struct SelectKernels {
+  const void* block;
+  const void* count_digits;
+  const void* tally;
+  const void* write;
+};
+
+SelectKernels select_kernels(int64_t element_bytes);
+
 }  // namespace tensor::cuda

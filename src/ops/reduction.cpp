@@ -13,7 +13,8 @@ class Reduction::Outputs {
       if (!result) continue;
       outputs_[i].emplace(reduction.site_, result->destination, reduction.result_sizes_, result->dtype, result->cast);
     }
-    auto& [first, second] = outputs_;
+    std::optional<Output>& first = outputs_[0];
+    std::optional<Output>& second = outputs_[1];
     if (first && second) first->keep_apart_from(*second);
   }
 

@@ -15,8 +15,8 @@ struct Subscript {
     Tensor index;
   };
 
-  Subscript(const char* op, const Tensor& self, ArrayRef<indexing::TensorIndex> indices);
-  Subscript(const char* op, const Tensor& self, const IndexTensors& indices);
+  Subscript(const char* name, const Tensor& self, ArrayRef<indexing::TensorIndex> indices);
+  Subscript(const char* name, const Tensor& self, const IndexTensors& indices);
 
   /// The mask, if there is one and no other entry.
   const Entry* lone_mask() const {

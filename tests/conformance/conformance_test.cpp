@@ -329,6 +329,27 @@ TEST_ON_DEVICES("masks and indexing conform", "[conformance]") {
   CONFORMS(each_dtype, a.index_put({std::nullopt, ORDER}, b[0][0]));
 }
 
+// libtorch leaves the positions of ties open, except in a stable sort.
+TEST_ON_DEVICES("sorting conforms", "[conformance]") {
+  CONFORMS(each_dtype, std::get<0>(a.sort()));
+  CONFORMS(each_dtype, std::get<1>(a.sort(/*stable=*/true, 1, /*descending=*/true)));
+  CONFORMS(each_dtype, a.argsort(/*stable=*/true, 0, /*descending=*/false));
+  CONFORMS(each_dtype, std::get<0>(a.topk(2)));
+  CONFORMS(each_dtype, std::get<0>(a.topk(3, 1, /*largest=*/false)));
+  CONFORMS(each_dtype, std::get<0>(a.kthvalue(2, 0, /*keepdim=*/true)));
+  CONFORMS(each_dtype, a.median());
+  CONFORMS(each_dtype, std::get<0>(a.median(2)));
+  CONFORMS(each_dtype, std::get<1>(a.median(1)));
+  CONFORMS(each_dtype, std::get<0>(b.mode()));
+  CONFORMS(each_dtype, std::get<1>(b.mode(1, /*keepdim=*/true)));
+  CONFORMS(each_dtype, std::get<0>(unique_consecutive(b)));
+  CONFORMS(each_dtype, std::get<1>(unique_consecutive(b.contiguous(), true)));
+  CONFORMS(each_dtype, std::get<2>(unique_consecutive(b[0].narrow(0, 0, 1), true, true, 1)));
+  CONFORMS(each_pair, searchsorted(std::get<0>(a.sort()), b));
+  CONFORMS(each_dtype, searchsorted(a[0][0], 1, true, false, "right", a[0][0].argsort(-1, false)));
+  CONFORMS(each_dtype, bucketize(a, std::get<0>(b[0][0].sort()), false, true));
+}
+
 TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.reshape({6, -1}));
   CONFORMS(each_dtype, a.flatten(1));

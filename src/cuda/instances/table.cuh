@@ -32,6 +32,12 @@ auto look_up_integer(size_t bytes, const Entry& entry) {
   return look_up(math::TypeList<uint8_t, int16_t, int32_t, int64_t>(), std::countr_zero(bytes), entry);
 }
 
+/// The same, unsigned.
+template <class Entry>
+auto look_up_bits(size_t bytes, const Entry& entry) {
+  return look_up(math::TypeList<uint8_t, uint16_t, uint32_t, uint64_t>(), std::countr_zero(bytes), entry);
+}
+
 /// The same for those that also move whole vectors.
 template <class Entry>
 auto look_up_word(size_t bytes, const Entry& entry) {

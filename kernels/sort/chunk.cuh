@@ -1,0 +1,189 @@
+#pragma once
+
+// The core of every selection: a block holds a chunk of a row in registers, counts the next digit of the keys that
+// could still be the wanted one, and in the end lists the chosen elements in their own order, which settles ties.
+
+#include "kernels/common/pack.cuh"
+#include "kernels/sort/rows.cuh"
+
+namespace tensor::kernels {
+
+/// The sum of a value over the threads before this one.
+TENSOR_INLINE uint32_t sum_before(uint32_t value) {
+  __shared__ uint32_t warp_sums[kWarpThreads];
+  const uint32_t through = warp_prefix_sum(value);
+  if (lane_number() == kWarpThreads - 1) warp_sums[warp_number()] = through;
+  __syncthreads();
+  return warp_sum(lane_number() < warp_number() ? warp_sums[lane_number()] : 0) + through - value;
+}
+
+/// A thread's share of a block's bins.
+using Bins = Pack<uint32_t, kBinsPerThread>;
+
+TENSOR_INLINE int bin_bits() { return 31 - __clz(static_cast<int>(blockDim.x * kBinsPerThread)); }
+TENSOR_INLINE int next_shift(const Selected& state) { return max(state.shift - bin_bits(), 0); }
+
+template <class Bits>
+TENSOR_INLINE Selected start_selecting(const SortRows& rows, uint32_t nans) {
+  const bool first_nan = rows.wanted == math::Wanted::kMedian && nans > 0;
+  return {0, first_nan ? rows.length - nans : rows.first + rows.count - 1, 8 * sizeof(Bits), false};
+}
+
+/// The whole block calls this, each thread with its bins. The digit is that of the bin which holds the wanted rank.
+TENSOR_INLINE Selected choose_digit(const SortRows& rows, const Selected& state, const Bins& bins) {
+  __shared__ Selected chosen;
+  uint32_t total = 0;
+#pragma unroll
+  for (const uint32_t count : bins.words) total += count;
+  uint32_t rank = state.rank - sum_before(total);
+  if (rank < total) {
+    uint32_t digit = threadIdx.x * kBinsPerThread;
+    uint32_t count = bins.words[0];
+#pragma unroll
+    for (int i = 1; i < kBinsPerThread; ++i) {
+      if (rank < count) break;
+      rank -= count;
+      count = bins.words[i];
+      ++digit;
+    }
+    // There is no need to tell keys apart if all of them are taken.
+    const int shift = next_shift(state);
+    chosen = {state.prefix | uint64_t{digit} << shift, rank, shift,
+              shift == 0 || (rows.count > 1 ? rank + 1 : 1) == count};
+  }
+  __syncthreads();
+  return chosen;
+}
+
+template <class Bits>
+class Chunk {
+ public:
+  using Key = KeyOf<Bits>;
+
+  TENSOR_INLINE Chunk(const SelectLayout& layout, uint32_t row, uint32_t number)
+      : rows_(layout.rows),
+        row_(row),
+        start_(number * layout.chunk_length),
+        length_(min(layout.chunk_length, rows_.length - start_)),
+        vectors_(layout.loads_vectors && length_ % kWidth == 0) {
+    const int threads_log2 = 31 - __clz(static_cast<int>(blockDim.x));
+    if (!vectors_) {
+      count_ = count_below(threadIdx.x, threads_log2, length_);
+      load_keys<Bits>(rows_, row, start_ + threadIdx.x, blockDim.x, count_, keys_);
+      return;
+    }
+    count_ = count_below(threadIdx.x, threads_log2, length_ / kWidth) * kWidth;
+    const auto* vectors = reinterpret_cast<const Pack<Bits, kWidth>*>(rows_.input + row * rows_.row_stride) +
+                          start_ / kWidth + threadIdx.x;
+    Pack<Bits, kWidth> packs[kItems / kWidth] = {};
+#pragma unroll
+    for (int k = 0; k < kItems / kWidth; ++k) {
+      if (k * kWidth < count_) packs[k] = vectors[k * blockDim.x];
+    }
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) keys_[i] = packs[i / kWidth][i % kWidth];
+    rows_.ordering.to_keys<Bits>(keys_);
+  }
+
+  TENSOR_INLINE uint32_t count_nans() const {
+    uint32_t nans = 0;
+    if (rows_.wanted != math::Wanted::kMedian || !rows_.ordering.has_nans()) return nans;
+    for_each_key([&](int /*i*/, Key key) { nans += rows_.ordering.is_nan<Bits>(key) ? 1 : 0; });
+    return nans;
+  }
+
+  /// Adds the next digit of the keys that have the state's prefix to `bins`, and returns whether this thread has any.
+  TENSOR_INLINE bool count_digits(const Selected& state, uint32_t* bins) const {
+    const int shift = next_shift(state);
+    if (state.shift == 8 * sizeof(Bits)) {
+      for_each_key([&](int /*i*/, Key key) { atomicAdd(&bins[key >> shift], 1); });
+      return true;
+    }
+    const auto [lowest, span] = range_of(state);
+    bool any = false;
+    for_each_key([&](int /*i*/, Key key) {
+      if (key - lowest > span) return;
+      atomicAdd(&bins[(key - lowest) >> shift], 1);
+      any = true;
+    });
+    return any;
+  }
+
+  /// This thread's keys below those with the state's prefix in the high half, and those with it in the low half.
+  TENSOR_INLINE uint32_t tally(const Selected& state) const {
+    const auto [lowest, span] = range_of(state);
+    uint32_t both = 0;
+    for_each_key([&](int /*i*/, Key key) { both += key < lowest ? 1 << 16 : key - lowest <= span ? 1 : 0; });
+    return both;
+  }
+
+  /// The whole block calls this. It writes the wanted element as result `place`; or, if there are several, those from
+  /// `place` on. Earlier chunks have `below` keys below those with the state's prefix, and `among` with it.
+  TENSOR_INLINE void write_chosen(const Selected& state, int64_t place, uint32_t below, uint32_t among) const {
+    __shared__ uint32_t marks[2][kMostSelectThreads];
+    const auto [lowest, span] = range_of(state);
+    const Key least_wanted = rows_.count > 1 ? 0 : lowest;
+    marks[0][threadIdx.x] = marks[1][threadIdx.x] = 0;
+    __syncthreads();
+    for_each_key([&](int i, Key key) {
+      if (key - least_wanted > lowest + span - least_wanted) return;
+      const uint32_t position =
+          vectors_ ? (i / kWidth * blockDim.x + threadIdx.x) * kWidth + i % kWidth : i * blockDim.x + threadIdx.x;
+      atomicOr(&marks[key < lowest ? 0 : 1][position / 32], 1U << position % 32);
+    });
+    __syncthreads();
+
+    // From here on a thread owns 32 consecutive positions.
+    const uint32_t lower = marks[0][threadIdx.x];
+    const uint32_t equal = marks[1][threadIdx.x];
+    const uint32_t before = sum_before(__popc(lower) << 16 | __popc(equal));
+    among += before & 0xFFFF;
+    const uint32_t first = start_ + threadIdx.x * 32;
+    if (rows_.count == 1) {
+      if (state.rank - among < __popc(equal))
+        copy_result<Bits>(rows_, row_, place, first + __fns(equal, 0, state.rank - among + 1));
+      return;
+    }
+    place += below + (before >> 16) + min(among, state.rank + 1);
+    for (uint32_t left = among > state.rank ? lower : lower | equal; left != 0; left &= left - 1) {
+      const int bit = __ffs(static_cast<int>(left)) - 1;
+      if ((equal >> bit & 1) == 0 || among++ <= state.rank) copy_result<Bits>(rows_, row_, place++, first + bit);
+    }
+  }
+
+ private:
+  static constexpr int kItems = select_items(sizeof(Bits));
+  static constexpr int kWidth = min<int>(kVectorBytes / sizeof(Bits), 8);
+
+  struct Range {
+    Key lowest;
+    Key span;
+  };
+  TENSOR_INLINE static Range range_of(const Selected& state) {
+    return {static_cast<Key>(state.prefix), (Key{1} << state.shift) - 1};
+  }
+
+  template <class Body>
+  TENSOR_INLINE void for_each_key(const Body& body) const {
+    if (count_ >= kItems) {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) body(i, keys_[i]);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (i >= count_) break;
+      body(i, keys_[i]);
+    }
+  }
+
+  const SortRows& rows_;
+  uint32_t row_;
+  uint32_t start_;
+  uint32_t length_;
+  bool vectors_;
+  int count_;
+  Key keys_[kItems];
+};
+
+}  // namespace tensor::kernels

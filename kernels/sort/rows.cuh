@@ -1,0 +1,112 @@
+#pragma once
+
+// Reading a row, and writing what is wanted of it.
+
+#include "kernels/common/launch.cuh"
+#include "kernels/common/warp.cuh"
+#include "kernels/sort/layout.h"
+
+namespace tensor::kernels {
+
+using math::KeyOf;
+
+/// It pads a row. Being as great as any key, and later, it stays at the end.
+template <class Bits>
+inline constexpr KeyOf<Bits> kLastKey = static_cast<Bits>(~uint64_t{0});
+
+template <class Bits>
+TENSOR_INLINE Bits element_at(const SortRows& rows, int64_t row, uint32_t position) {
+  return *reinterpret_cast<const Bits*>(rows.input + row * rows.row_stride + position * rows.element_stride);
+}
+
+/// The keys of `count` positions that are `step` apart, and then padding.
+template <class Bits, int N>
+TENSOR_INLINE void load_keys(const SortRows& rows, int64_t row, uint32_t position, uint32_t step, int count,
+                             KeyOf<Bits> (&keys)[N]) {
+  const char* address = rows.input + row * rows.row_stride + position * rows.element_stride;
+  const int64_t step_bytes = step * rows.element_stride;
+#pragma unroll
+  for (int i = 0; i < N; ++i, address += step_bytes) keys[i] = i < count ? *reinterpret_cast<const Bits*>(address) : 0;
+  rows.ordering.to_keys<Bits>(keys);
+  if (count >= N) return;
+#pragma unroll
+  for (int i = 0; i < N; ++i) keys[i] = i < count ? keys[i] : kLastKey<Bits>;
+}
+
+/// How many of `position`, `position + 2^step_log2`, ... are below `end`.
+TENSOR_INLINE int count_below(uint32_t position, int step_log2, uint32_t end) {
+  return position < end ? static_cast<int>(min<uint32_t>(((end - position - 1) >> step_log2) + 1, INT16_MAX)) : 0;
+}
+
+TENSOR_INLINE void write_position(const SortRows& rows, int64_t row, int64_t place, uint32_t position) {
+  if (rows.positions != nullptr)
+    rows.positions[place] = rows.labels != nullptr ? rows.labels[row * rows.length + position] : position;
+}
+
+/// Writes the element at `position` of a row as result number `place` of the whole call.
+template <class Bits>
+TENSOR_INLINE void write_result(const SortRows& rows, int64_t row, int64_t place, KeyOf<Bits> key, uint32_t position) {
+  write_position(rows, row, place, position);
+  if (rows.values == nullptr) return;
+  Bits element = rows.ordering.element_of<Bits>(key);
+  if (rows.ordering.is_shared<Bits>(key)) element = element_at<Bits>(rows, row, position);
+  reinterpret_cast<Bits*>(rows.values)[place] = element;
+}
+
+/// The same without its key.
+template <class Bits>
+TENSOR_INLINE void copy_result(const SortRows& rows, int64_t row, int64_t place, uint32_t position) {
+  write_position(rows, row, place, position);
+  if (rows.values != nullptr) reinterpret_cast<Bits*>(rows.values)[place] = element_at<Bits>(rows, row, position);
+}
+
+/// The greatest of the runs of aligned teams of up to a warp.
+TENSOR_INLINE math::Run longest_in_team(math::Run run, int team) {
+#pragma unroll 1
+  for (int mask = 1; mask < team; mask *= 2) run.keep_greater(from_opposite_lane(run, mask));
+  return run;
+}
+
+/// The whole block calls this for rows that are sorted on chip. `sorted` has `key(row, rank)` and `position(row, rank)`
+/// for those from `first_row` on. Each has a `team` of threads: an aligned part of a warp, or the whole block.
+template <class Bits, class Sorted>
+TENSOR_INLINE void write_wanted(const SortRows& rows, const Divider& count, int64_t first_row, uint32_t row_count,
+                                uint32_t team, const Sorted& sorted) {
+  const auto write = [&](uint32_t row, uint32_t place, uint32_t rank) {
+    write_result<Bits>(rows, first_row + row, first_row * rows.count + place, sorted.key(row, rank),
+                       sorted.position(row, rank));
+  };
+  if (rows.wanted == math::Wanted::kRanks) {
+#pragma unroll 4
+    for (uint32_t place = threadIdx.x; place < row_count * rows.count; place += blockDim.x) {
+      const Divider::Result at = Sorted::kOneRow ? Divider::Result{0, place} : count.divide(place);
+      write(at.quotient, place, rows.first + at.remainder);
+    }
+    return;
+  }
+
+  const uint32_t row = Sorted::kOneRow ? 0 : threadIdx.x / team;
+  const uint32_t member = threadIdx.x - row * team;
+  const auto key_at = [&](uint32_t rank) { return sorted.key(row, rank); };
+  uint32_t rank = rows.first;
+  if (rows.wanted == math::Wanted::kMedian) {
+    const auto is_nan = [&](uint32_t at) { return rows.ordering.is_nan<Bits>(key_at(at)); };
+    if (member == 0 && is_nan(rows.length - 1)) rank = math::first_rank_where(rows.length, is_nan);
+  } else {
+    // An odd share keeps the lanes of one row in different banks.
+    const uint32_t share = (rows.length + team - 1) / team | (Sorted::kOneRow ? 1 : 0);
+    const uint32_t first = member * share;
+    math::Run run = longest_in_team(math::longest_run(key_at, first, min(first + share, rows.length), rows.length),
+                                    min<int>(team, kWarpThreads));
+    if constexpr (Sorted::kOneRow) {
+      __shared__ uint64_t warp_runs[kWarpThreads];
+      if (lane_number() == 0) warp_runs[warp_number()] = run.order;
+      __syncthreads();
+      run = longest_in_team({lane_number() * kWarpThreads < team ? warp_runs[lane_number()] : 0}, kWarpThreads);
+    }
+    rank = run.last();
+  }
+  if (member == 0 && row < row_count) write(row, row, rank);
+}
+
+}  // namespace tensor::kernels

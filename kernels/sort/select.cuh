@@ -1,0 +1,125 @@
+#pragma once
+
+// Radix selection by one block, of a whole row or of each chunk's share of the first few ranks; and by all the blocks
+// of a long row together.
+
+#include "kernels/sort/chunk.cuh"
+
+namespace tensor::kernels {
+
+template <class Bits>
+__global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const __grid_constant__ SelectLayout layout) {
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  __shared__ uint32_t all_nans;
+  Bins& own = reinterpret_cast<Bins*>(shared)[threadIdx.x];
+  const SortRows& rows = layout.rows;
+  const auto [row, number] = layout.chunks_per_row.divide(blockIdx.x);
+  own = {};
+  if (threadIdx.x == 0) all_nans = 0;
+  __syncthreads();
+
+  wait_for_earlier_kernels();
+  const Chunk<Bits> chunk(layout, row, number);
+  if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
+  Selected state = start_selecting<Bits>(rows, 0);
+  for (bool first = true; !state.done; first = false) {
+    chunk.count_digits(state, reinterpret_cast<uint32_t*>(shared));
+    __syncthreads();
+    const Bins bins = own;
+    own = {};
+    state = choose_digit(rows, first ? start_selecting<Bits>(rows, all_nans) : state, bins);
+  }
+  chunk.write_chosen(state, int64_t{blockIdx.x} * rows.count, 0, 0);
+}
+
+/// The state before the launch's pass. Every block works it out from the bins of the pass before, and one records it.
+template <class Bits>
+TENSOR_INLINE Selected catch_up(const GridSelectLayout& layout, uint32_t row, bool records) {
+  const SortRows& rows = layout.chunks.rows;
+  if (layout.pass == 0) return start_selecting<Bits>(rows, 0);
+  const int64_t earlier = (layout.pass - 1) * rows.rows + row;
+  Selected state = layout.pass == 1 ? start_selecting<Bits>(rows, layout.nans[row]) : layout.states[earlier];
+  if (!state.done)
+    state =
+        choose_digit(rows, state, reinterpret_cast<const Bins*>(layout.bins)[earlier * kBlockThreads + threadIdx.x]);
+  if (records && threadIdx.x == 0) layout.states[earlier + rows.rows] = state;
+  return state;
+}
+
+/// Whether the prefix says all that the caller wants to know.
+template <class Bits>
+TENSOR_INLINE bool needs_no_position(const SortRows& rows, const Selected& state) {
+  return rows.positions == nullptr && rows.count == 1 && state.shift == 0 &&
+         !rows.ordering.is_shared<Bits>(static_cast<KeyOf<Bits>>(state.prefix));
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+    count_row_digits(const __grid_constant__ GridSelectLayout layout) {
+  __shared__ __align__(kVectorBytes) uint32_t bins[GridSelectLayout::kBins];
+  const uint32_t chunks = layout.chunks.chunks_per_row.divisor();
+  const auto [row, part] = layout.counters_per_row.divide(blockIdx.x);
+  reinterpret_cast<Bins*>(bins)[threadIdx.x] = {};
+  __syncthreads();
+
+  wait_for_earlier_kernels();
+  const Selected state = catch_up<Bits>(layout, row, part == 0);
+  if (state.done) return;
+  for (uint32_t number = part; number < chunks; number += layout.counters_per_row.divisor()) {
+    uint8_t& exhausted = layout.exhausted[int64_t{row} * chunks + number];
+    if (layout.pass > 1 && exhausted != 0) continue;
+    const Chunk<Bits> chunk(layout.chunks, row, number);
+    const bool any = chunk.count_digits(state, bins);
+    if (layout.pass > 0) {
+      if (__syncthreads_or(any) == 0 && threadIdx.x == 0) exhausted = 1;
+    } else if (const uint32_t nans = chunk.count_nans(); nans > 0) {
+      atomicAdd(&layout.nans[row], nans);
+    }
+  }
+  __syncthreads();
+  uint32_t* row_bins = layout.bins + (layout.pass * layout.chunks.rows.rows + row) * GridSelectLayout::kBins;
+  for (uint32_t bin = threadIdx.x; bin < GridSelectLayout::kBins; bin += kBlockThreads) {
+    if (bins[bin] != 0) atomicAdd(&row_bins[bin], bins[bin]);
+  }
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+    tally_chunks(const __grid_constant__ GridSelectLayout layout) {
+  const SortRows& rows = layout.chunks.rows;
+  const uint32_t chunks = layout.chunks.chunks_per_row.divisor();
+  const auto [row, part] = layout.counters_per_row.divide(blockIdx.x);
+  wait_for_earlier_kernels();
+  const Selected state = catch_up<Bits>(layout, row, part == 0);
+  if (needs_no_position<Bits>(rows, state)) return;
+  for (uint32_t number = part; number < chunks; number += layout.counters_per_row.divisor()) {
+    const int64_t at = int64_t{row} * chunks + number;
+    if (rows.count == 1 && layout.exhausted[at] != 0) continue;
+    const uint32_t both = warp_sum(Chunk<Bits>(layout.chunks, row, number).tally(state));
+    if (lane_number() == 0)
+      atomicAdd(reinterpret_cast<unsigned long long*>(&layout.tallies[at]),
+                uint64_t{both >> 16} << 32 | (both & 0xFFFF));
+  }
+}
+
+/// By now the tallies are running sums along each row.
+template <class Bits>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+    write_from_chunks(const __grid_constant__ GridSelectLayout layout) {
+  const SortRows& rows = layout.chunks.rows;
+  const auto [row, number] = layout.chunks.chunks_per_row.divide(blockIdx.x);
+  wait_for_earlier_kernels();
+  const Selected state = layout.states[layout.pass * rows.rows + row];
+  if (needs_no_position<Bits>(rows, state)) {
+    if (number == 0 && threadIdx.x == 0) write_result<Bits>(rows, row, row, static_cast<KeyOf<Bits>>(state.prefix), 0);
+    return;
+  }
+  const uint64_t before = number == 0 ? 0 : layout.tallies[blockIdx.x - 1];
+  const auto among = static_cast<uint32_t>(before);
+  if (rows.count == 1 && (among > state.rank || static_cast<uint32_t>(layout.tallies[blockIdx.x]) <= state.rank))
+    return;
+  Chunk<Bits>(layout.chunks, row, number)
+      .write_chosen(state, int64_t{row} * rows.count, static_cast<uint32_t>(before >> 32), among);
+}
+
+}  // namespace tensor::kernels

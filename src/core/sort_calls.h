@@ -1,0 +1,44 @@
+#pragma once
+
+#include "kernels/math/ordering.h"
+
+namespace tensor {
+
+/// Positions along a row take 32 bits, with some room to step past the end.
+inline constexpr int64_t kMaxSortLength = (int64_t{1} << 32) - (1 << 16);
+
+/// Puts each row in a stable order, and writes some of its elements and their positions to dense rows of `count`.
+struct SortCall {
+  int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype)); }
+
+  const char* input;
+  ScalarType dtype;
+  int64_t rows;
+  int64_t length;
+  /// In bytes.
+  int64_t row_stride;
+  int64_t element_stride;
+  bool descending;
+  math::Wanted wanted;
+  /// The ranks. If there are several, the first is 0.
+  int64_t first;
+  int64_t count;
+  /// One of these may be null.
+  char* values;
+  int64_t* positions;
+};
+
+/// Finds where each value would go in its sorted row. Everything is dense, and rows may be empty.
+struct SearchCall {
+  const char* sorted;
+  int64_t length;
+  const char* values;
+  ScalarType dtype;
+  int64_t count;
+  int64_t values_per_row;
+  bool right;
+  char* output;
+  ScalarType output_dtype;
+};
+
+}  // namespace tensor

@@ -1,0 +1,243 @@
+// Threads take whole rows. Where those are too few, they cut each row into buckets between sampled entries, and sort
+// only the buckets that hold a wanted rank.
+
+#include <mutex>
+#include <numeric>
+#include <vector>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/entries.h"
+#include "src/cpu/parallel.h"
+#include "tensor/cpu.h"
+
+namespace tensor::cpu {
+namespace {
+
+using math::Wanted;
+
+/// Sorting an element takes about as long as this many steps of a plain loop.
+constexpr int64_t kSortCost = 8;
+
+/// Whether so few are wanted that most elements can be dismissed with one comparison.
+bool wants_few(const SortCall& call, int64_t length) {
+  constexpr int64_t kShare = 32;
+  return call.wanted == Wanted::kRanks && (call.first + call.count + kShare) * kShare <= length;
+}
+
+/// Leaves in `kept` at least the first `wanted` entries of a range.
+template <class Bits>
+void keep_least(const SortRow<Bits>& row, int64_t first, int64_t last, size_t wanted,
+                std::vector<EntryOf<Bits>>& kept) {
+  using Key = math::KeyOf<Bits>;
+  constexpr size_t kGroup = 16;
+  std::optional<Key> bound;
+  kept.clear();
+  row.for_each_block(first, last, [&](int64_t start, std::span<const Key> keys) {
+    // A later element that only equals the bound comes after it.
+    const Key highest = bound ? *bound - 1 : ~Key{0};
+    for (size_t group = 0; group < keys.size() && bound != Key{0}; group += kGroup) {
+      const size_t end = std::min(group + kGroup, keys.size());
+      Key passing = 0;
+      for (size_t i = 0; i < kGroup && end == group + kGroup; ++i) passing |= keys[group + i] <= highest ? 1 : 0;
+      for (size_t i = group; i < end && (passing != 0 || end < group + kGroup); ++i) {
+        if (keys[i] <= highest) kept.push_back(row.entry_of(keys[i], start + i));
+      }
+    }
+    if (kept.size() < 2 * wanted + 64) return;
+    order_ranks(std::span(kept), wanted - 1, wanted);
+    kept.resize(wanted);
+    bound = row.key_of(kept.back());
+  });
+}
+
+template <class Bits>
+void write_ranks(const SortCall& call, const SortRow<Bits>& row, std::span<EntryOf<Bits>> entries) {
+  order_ranks(entries, call.first, call.first + call.count);
+  row.write(0, entries.subspan(call.first, call.count));
+}
+
+template <class Bits>
+void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<EntryOf<Bits>>& entries) {
+  if (call.wanted == Wanted::kMedian) {
+    if (const int64_t nan = row.find_nan(0, call.length); nan < call.length) return row.write_one(row.entry_at(nan));
+  }
+  if (wants_few(call, call.length)) {
+    keep_least(row, 0, call.length, call.first + call.count, entries);
+  } else {
+    entries.resize(call.length);
+    row.for_each_entry(0, call.length,
+                       [data = entries.data()](int64_t position, EntryOf<Bits> entry) { data[position] = entry; });
+  }
+  if (call.wanted != Wanted::kMode) return write_ranks(call, row, std::span(entries));
+  order_ranks(std::span(entries), 0, entries.size());
+  row.write_one(entries[row.longest_run(entries, 0, call.length).last()]);
+}
+
+/// One row on all threads.
+template <class Bits>
+class SharedSort {
+ public:
+  SharedSort(const Site& site, const SortCall& call, int64_t row)
+      : site_(site), call_(call), row_(call, row), parts_(get_num_threads()) {}
+
+  void run() {
+    if (call_.wanted == Wanted::kMedian && write_first_nan()) return;
+    if (wants_few(call_, call_.length / parts_)) return select_few();
+    choose_splitters();
+    const bool all = call_.wanted == Wanted::kMode;
+    const int64_t first = all ? 0 : call_.first;
+    const int64_t end = all ? call_.length : first + call_.count;
+    distribute(first, end);
+    parallel_for(last_bucket_ - first_bucket_, std::ssize(entries_) * kSortCost, [&](int64_t from, int64_t to) {
+      for (int64_t bucket = first_bucket_ + from; bucket < first_bucket_ + to; ++bucket) {
+        const int64_t start = starts_[bucket];
+        const int64_t low = std::max(first, start);
+        const int64_t high = std::min(end, starts_[bucket + 1]);
+        if (low >= high) continue;
+        const std::span<Entry> own = entries_.subspan(start - starts_[first_bucket_], starts_[bucket + 1] - start);
+        order_ranks(own, low - start, high - start);
+        if (!all) row_.write(low - first, own.subspan(low - start, high - low));
+      }
+    });
+    if (all) write_mode();
+  }
+
+ private:
+  using Entry = EntryOf<Bits>;
+  /// A bucket's number fits a byte, and a thread writes to few enough places for the cache to hold them.
+  static constexpr int kLevels = 8;
+  static constexpr int64_t kBuckets = 1 << kLevels;
+
+  template <class Body>
+  void for_each_part(const Body& body) const {
+    parallel_for(parts_, call_.length * kSortCost, [&](int64_t first, int64_t last) {
+      for (int64_t part = first; part < last; ++part)
+        body(part, call_.length * part / parts_, call_.length * (part + 1) / parts_);
+    });
+  }
+
+  bool write_first_nan() const {
+    std::vector<int64_t> found(parts_);
+    for_each_part([&](int64_t part, int64_t first, int64_t last) {
+      const int64_t nan = row_.find_nan(first, last);
+      found[part] = nan < last ? nan : call_.length;
+    });
+    const int64_t nan = std::ranges::min(found);
+    if (nan < call_.length) row_.write_one(row_.entry_at(nan));
+    return nan < call_.length;
+  }
+
+  void select_few() const {
+    std::vector<std::vector<Entry>> kept(parts_);
+    for_each_part([&](int64_t part, int64_t first, int64_t last) {
+      keep_least(row_, first, last, call_.first + call_.count, kept[part]);
+    });
+    for (int64_t part = 1; part < parts_; ++part) kept[0].insert(kept[0].end(), kept[part].begin(), kept[part].end());
+    write_ranks(call_, row_, std::span(kept[0]));
+  }
+
+  /// The samples are spread by the golden ratio, which no period in the data lines up with.
+  void choose_splitters() {
+    constexpr int64_t kSamplesPerBucket = 16;
+    std::vector<Entry> samples(kBuckets * kSamplesPerBucket);
+    for (size_t i = 0; i < samples.size(); ++i)
+      samples[i] = row_.entry_at(static_cast<uint32_t>(i * 0x9E3779B9U) * static_cast<uint64_t>(call_.length) >> 32);
+    order_ranks(std::span(samples), 0, samples.size());
+    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamplesPerBucket];
+  }
+
+  /// Several searches go side by side, as each step of one waits for the last.
+  void classify(int64_t start, std::span<const math::KeyOf<Bits>> keys, uint8_t* buckets) const {
+    constexpr size_t kTogether = 8;
+    for (size_t first = 0; first < keys.size(); first += kTogether) {
+      Entry entries[kTogether];
+      size_t found[kTogether] = {};
+      for (size_t i = 0; i < kTogether; ++i)
+        entries[i] = row_.entry_of(keys[std::min(first + i, keys.size() - 1)], start + first + i);
+      for (size_t step = kBuckets / 2; step > 0; step /= 2) {
+        for (size_t i = 0; i < kTogether; ++i) found[i] += step * (entries[i] >= splitters_[found[i] + step]);
+      }
+      std::copy_n(found, std::min(kTogether, keys.size() - first), buckets + start + first);
+    }
+  }
+
+  /// Gathers the entries of the buckets that hold the ranks from `first` to `end`.
+  void distribute(int64_t first, int64_t end) {
+    const Memory numbers = cpu_backend().allocate(site_, call_.length);
+    auto* buckets = reinterpret_cast<uint8_t*>(numbers.data());
+    std::vector<std::array<int64_t, kBuckets>> places(parts_);
+    for_each_part([&](int64_t part, int64_t from, int64_t to) {
+      row_.for_each_block(from, to, [&](int64_t start, auto keys) {
+        classify(start, keys, buckets);
+        for (size_t i = 0; i < keys.size(); ++i) ++places[part][buckets[start + i]];
+      });
+    });
+    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) {
+      int64_t& next = starts_[bucket + 1] = starts_[bucket];
+      for (auto& own : places) own[bucket] = std::exchange(next, next + own[bucket]);
+    }
+    first_bucket_ = std::ranges::upper_bound(starts_, first) - starts_.begin() - 1;
+    last_bucket_ = std::ranges::lower_bound(starts_, end) - starts_.begin();
+    const int64_t count = starts_[last_bucket_] - starts_[first_bucket_];
+    memory_ = cpu_backend().allocate(site_, count * static_cast<int64_t>(sizeof(Entry)));
+    entries_ = {reinterpret_cast<Entry*>(memory_.data()), static_cast<size_t>(count)};
+    for_each_part([&](int64_t part, int64_t from, int64_t to) {
+      const int64_t skipped = starts_[first_bucket_];
+      row_.for_each_entry(from, to, [&, low = first_bucket_, high = last_bucket_](int64_t position, Entry entry) {
+        if (const int64_t bucket = buckets[position]; bucket >= low && bucket < high)
+          entries_[places[part][bucket]++ - skipped] = entry;
+      });
+    });
+  }
+
+  void write_mode() const {
+    std::vector<math::Run> runs(parts_);
+    for_each_part(
+        [&](int64_t part, int64_t first, int64_t last) { runs[part] = row_.longest_run(entries_, first, last); });
+    row_.write_one(entries_[std::ranges::max(runs, {}, &math::Run::order).last()]);
+  }
+
+  const Site& site_;
+  const SortCall& call_;
+  SortRow<Bits> row_;
+  int64_t parts_;
+  std::array<Entry, kBuckets> splitters_{};
+  std::array<int64_t, kBuckets + 1> starts_{};
+  int64_t first_bucket_ = 0;
+  int64_t last_bucket_ = 0;
+  Memory memory_;
+  std::span<Entry> entries_;
+};
+
+}  // namespace
+
+void CpuBackend::sort(const Site& site, const SortCall& call) {
+  constexpr int64_t kLengthWorthSharing = 1 << 17;
+  with_word(call.element_bytes(), [&]<class Bits>() {
+    if (call.length >= kLengthWorthSharing && 2 * call.rows <= get_num_threads()) {
+      for (int64_t row = 0; row < call.rows; ++row) SharedSort<Bits>(site, call, row).run();
+      return;
+    }
+    parallel_for(call.rows, std::min(call.rows * call.length, INT64_MAX / kSortCost) * kSortCost,
+                 [&](int64_t first, int64_t last) {
+                   std::vector<EntryOf<Bits>> entries;
+                   for (int64_t row = first; row < last; ++row) sort_alone(call, SortRow<Bits>(call, row), entries);
+                 });
+  });
+}
+
+void CpuBackend::search(const Site& /*site*/, const SearchCall& call) {
+  const math::Ordering ordering(call.dtype, /*descending=*/false);
+  with_word(static_cast<int64_t>(elementSize(call.dtype)), [&]<class Bits>() {
+    parallel_for(call.count, call.count * kSortCost, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        const Bits* row = reinterpret_cast<const Bits*>(call.sorted) + i / call.values_per_row * call.length;
+        const int64_t place = math::insertion_point(
+            ordering, row, call.length, ordering.key_of(load<Bits>(call.values + i * sizeof(Bits))), call.right);
+        store_index(call.output_dtype, call.output + i * elementSize(call.output_dtype), place);
+      }
+    });
+  });
+}
+
+}  // namespace tensor::cpu

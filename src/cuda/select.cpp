@@ -1,0 +1,107 @@
+#include "src/cuda/kernels.h"
+#include "src/cuda/sort.h"
+#include "src/cuda/walk_plan.h"
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::Divider;
+using kernels::GridSelectLayout;
+using kernels::kBlockThreads;
+using kernels::kVectorBytes;
+using kernels::SelectLayout;
+using kernels::SortRows;
+
+/// Chunks of about equal length, of at most what `threads` hold.
+SelectLayout plan_chunks(const SortJob& job, int64_t threads) {
+  const SortRows& rows = job.rows;
+  const int64_t length = even_part(rows.length, threads * kernels::select_items(job.bytes), kVectorBytes);
+  const bool aligned =
+      (reinterpret_cast<intptr_t>(rows.input) | (rows.rows > 1 ? rows.row_stride : 0)) % kVectorBytes == 0;
+  return {rows, Divider(ceil_div(rows.length, length)), static_cast<uint32_t>(length),
+          aligned && rows.element_stride == job.bytes};
+}
+
+void select_in_blocks(const Queue& queue, const SelectLayout& layout, int64_t bytes) {
+  const int64_t blocks = layout.rows.rows * layout.chunks_per_row.divisor();
+  // With few chunks, more threads with fewer keys each finish sooner.
+  const int64_t items = blocks < kBlocksToFillGpu / 4 ? 4 : kernels::select_items(bytes);
+  const int64_t threads = std::clamp<int64_t>(power_above(ceil_div(layout.chunk_length, items)), kernels::kWarpThreads,
+                                              kernels::kMostSelectThreads);
+  queue.launch(select_kernels(bytes).block,
+               {blocks, 1, threads * kernels::kBinsPerThread * static_cast<int64_t>(sizeof(uint32_t)), threads},
+               layout);
+}
+
+void select_across_blocks(const Queue& queue, const SortJob& job) {
+  const SelectKernels compiled = select_kernels(job.bytes);
+  GridSelectLayout layout{plan_chunks(job, kBlockThreads), {}, 0, nullptr, nullptr, nullptr, nullptr, nullptr};
+  const int64_t rows = job.rows.rows;
+  const int64_t chunks = layout.chunks.chunks_per_row.divisor();
+  const int64_t counters = ceil_div(chunks, ceil_div(rows * chunks, kBlocksToFillGpu));
+  const int64_t passes = GridSelectLayout::passes(job.bytes);
+  layout.counters_per_row = Divider(counters);
+
+  const int64_t counts[] = {passes * rows * GridSelectLayout::kBins, rows * chunks, (passes + 1) * rows, rows,
+                            rows * chunks};
+  const Memory zeroed =
+      queue.allocate_filled(counts[0] * sizeof(uint32_t) + counts[1] * sizeof(uint64_t) +
+                                counts[2] * sizeof(kernels::Selected) + counts[3] * sizeof(uint32_t) + counts[4],
+                            0);
+  layout.bins = reinterpret_cast<uint32_t*>(zeroed.data());
+  layout.tallies = reinterpret_cast<uint64_t*>(layout.bins + counts[0]);
+  layout.states = reinterpret_cast<kernels::Selected*>(layout.tallies + counts[1]);
+  layout.nans = reinterpret_cast<uint32_t*>(layout.states + counts[2]);
+  layout.exhausted = reinterpret_cast<uint8_t*>(layout.nans + counts[3]);
+
+  for (; layout.pass < passes; ++layout.pass) queue.launch(compiled.count_digits, {rows * counters}, layout);
+  queue.launch(compiled.tally, {rows * counters}, layout);
+  constexpr int64_t kTallyBytes = sizeof(uint64_t);
+  char* tallies = reinterpret_cast<char*>(layout.tallies);
+  cuda_backend().scan(queue.site(), {math::Scan::kSum,
+                                     {rows, chunks, 1},
+                                     tallies,
+                                     kLong,
+                                     {chunks * kTallyBytes, kTallyBytes, kTallyBytes},
+                                     tallies,
+                                     kLong,
+                                     nullptr});
+  queue.launch(compiled.write, {rows * chunks}, layout);
+}
+
+/// Whether each chunk keeping its own first ranks shortens the rows enough to be worth a pass.
+bool thins_out(const SelectLayout& layout, int64_t share) {
+  const int64_t last = layout.rows.length - int64_t{layout.chunk_length} * (layout.chunks_per_row.divisor() - 1);
+  const int64_t count = layout.rows.count;
+  return layout.rows.first == 0 && layout.rows.wanted == math::Wanted::kRanks && count <= last &&
+         count * share <= layout.chunk_length;
+}
+
+}  // namespace
+
+bool repays_selecting(const SortJob& job) {
+  return job.rows.wanted != math::Wanted::kMode && job.rows.count <= job.rows.length / 2;
+}
+
+void select_rows(const Queue& queue, const SortJob& job) {
+  const SelectLayout widest = plan_chunks(job, kernels::kMostSelectThreads);
+  const SelectLayout usual = plan_chunks(job, kBlockThreads);
+  const bool whole_rows = widest.chunks_per_row.divisor() == 1;
+  const SelectLayout* chunks = whole_rows             ? &widest
+                               : thins_out(usual, 16) ? &usual
+                               : thins_out(widest, 4) ? &widest
+                                                      : nullptr;
+  const auto select = [&](const SortJob& step) {
+    if (chunks == nullptr) return select_across_blocks(queue, step);
+    SelectLayout layout = *chunks;
+    layout.rows = step.rows;
+    select_in_blocks(queue, layout, job.bytes);
+  };
+  const int64_t kept = int64_t{job.rows.count} * (chunks == nullptr ? 1 : chunks->chunks_per_row.divisor());
+  if (kept == 1) return select(job);
+  const SortStages stages(queue, job, kept);
+  select(stages.first);
+  order_rows(queue, stages.second);
+}
+
+}  // namespace tensor::cuda

@@ -1,0 +1,152 @@
+#include "src/cuda/sort.h"
+
+#include "src/cuda/backend.h"
+#include "src/cuda/kernels.h"
+#include "src/cuda/walk_plan.h"
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::Divider;
+using kernels::kBlockThreads;
+using kernels::kDigits;
+using kernels::kWarpThreads;
+using kernels::RadixTile;
+using kernels::SortRows;
+
+void sort_by_network(const Queue& queue, const SortJob& job) {
+  const int64_t padded = power_above(job.rows.length);
+  const int64_t lanes = ceil_div(padded, kernels::network_items(job.bytes));
+  queue.launch(sort_kernels(job.bytes).network, {ceil_div(job.rows.rows * lanes, kBlockThreads)},
+               kernels::NetworkLayout{job.rows, Divider(job.rows.count), log2_of(padded), log2_of(lanes)});
+}
+
+/// Returns false if the rows do not fit a block.
+bool sort_in_blocks(const Queue& queue, const SortJob& job) {
+  constexpr int64_t kMostWarps = kernels::kMostBlockThreads / kWarpThreads;
+  const int64_t runs = ceil_div(job.rows.length, kWarpThreads);
+  const int64_t fewest_warps = ceil_div(runs, kernels::radix_items(job.bytes));
+  if (fewest_warps > kMostWarps) return false;
+  // With few rows, more warps with fewer keys each finish sooner.
+  const int64_t warps = std::clamp(std::min(2 * kBlocksToFillGpu / job.rows.rows, runs / 2), fewest_warps, kMostWarps);
+  const RadixTile tile{narrow(warps), narrow(ceil_div(runs, warps))};
+  const int64_t shared_bytes = tile.shared_bytes(job.bytes, sizeof(uint16_t));
+  if (shared_bytes > queue.most_shared_bytes()) return false;
+  queue.launch(sort_kernels(job.bytes).block, {job.rows.rows, 1, shared_bytes, warps * kWarpThreads},
+               kernels::BlockSortLayout{job.rows, Divider(job.rows.count), tile});
+  return true;
+}
+
+RadixTile plan_sweep_tile(const Queue& queue, const SortJob& job) {
+  // Longer tiles write longer runs of each digit, and two of these fit a multiprocessor's registers.
+  constexpr int kWarps = 16;
+  RadixTile tile{kWarps, kernels::radix_items(job.bytes)};
+  while (tile.shared_bytes(job.bytes, sizeof(uint32_t)) > queue.most_shared_bytes()) --tile.items;
+  tile.items =
+      narrow(ceil_div(ceil_div(job.rows.length, ceil_div(job.rows.length, tile.size())), kWarps * kWarpThreads));
+  return tile;
+}
+
+void sort_by_sweeps(const Queue& queue, const SortJob& job) {
+  constexpr int64_t kAlignment = 256;
+  const SortRows& rows = job.rows;
+  const SortKernels compiled = sort_kernels(job.bytes);
+  kernels::SweepLayout layout{rows, plan_sweep_tile(queue, job), {}, {}, 0, nullptr, nullptr, nullptr, {}, {}};
+  const int64_t tiles = ceil_div(rows.length, layout.tile.size());
+  const int64_t counters = std::min(tiles, ceil_div(kBlocksToFillGpu, rows.rows));
+  layout.tiles_per_row = Divider(tiles);
+  layout.counters_per_row = Divider(counters);
+
+  const int64_t count_bytes = rows.rows * job.bytes * kDigits * static_cast<int64_t>(sizeof(uint32_t));
+  const Memory zeroed = queue.allocate_filled(
+      kAlignment + count_bytes + rows.rows * tiles * kDigits * static_cast<int64_t>(sizeof(uint64_t)), 0);
+  layout.varying = reinterpret_cast<uint64_t*>(zeroed.data());
+  layout.counts = reinterpret_cast<uint32_t*>(zeroed.data() + kAlignment);
+  layout.statuses = reinterpret_cast<uint64_t*>(zeroed.data() + kAlignment + count_bytes);
+  const int64_t elements = round_up(rows.rows * rows.length, kAlignment);
+  Memory buffers[2];
+  for (int64_t i = 0; i < std::min<int64_t>(job.bytes - 1, 2); ++i) {
+    buffers[i] = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(uint32_t))));
+    layout.keys[i] = buffers[i].data();
+    layout.positions[i] = reinterpret_cast<uint32_t*>(layout.keys[i] + elements * job.bytes);
+  }
+
+  queue.launch(compiled.count_digits, {rows.rows * counters}, layout);
+  const Grid grid{rows.rows * tiles, 1, layout.tile.shared_bytes(job.bytes, sizeof(uint32_t)),
+                  layout.tile.warps * kWarpThreads};
+  for (; layout.pass < job.bytes; ++layout.pass) queue.launch(compiled.sweep, grid, layout);
+}
+
+void find_modes(const Queue& queue, const SortJob& job) {
+  SortStages stages(queue, job, job.rows.length);
+  stages.first.rows.count = job.rows.length;
+  sort_by_sweeps(queue, stages.first);
+  const Memory longest = queue.allocate_filled(job.rows.rows * static_cast<int64_t>(sizeof(math::Run)), 0);
+  const int64_t blocks = ceil_div(job.rows.length, kernels::RunsOfRowsLayout::kPerThread * kBlockThreads);
+  const kernels::RunsOfRowsLayout layout{stages.second.rows, Divider(blocks),
+                                         reinterpret_cast<math::Run*>(longest.data())};
+  const SortKernels compiled = sort_kernels(job.bytes);
+  queue.launch(compiled.find_runs, {job.rows.rows * blocks}, layout);
+  queue.launch(compiled.write_runs, {ceil_div(job.rows.rows, kBlockThreads)}, layout);
+}
+
+}  // namespace
+
+SortStages::SortStages(const Queue& queue, const SortJob& job, int64_t length)
+    : first(job),
+      second(job),
+      memory_(
+          queue.allocate(round_up(job.rows.rows * length, 2) * (job.bytes + static_cast<int64_t>(sizeof(int64_t))))) {
+  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(memory_.data());
+  second.rows.input = first.rows.values =
+      reinterpret_cast<char*>(first.rows.positions + round_up(job.rows.rows * length, 2));
+  second.rows.length = static_cast<uint32_t>(length);
+  second.rows.element_stride = job.bytes;
+  second.rows.row_stride = length * job.bytes;
+}
+
+void order_rows(const Queue& queue, const SortJob& job) {
+  if (job.rows.length <= static_cast<uint32_t>(kernels::kMostNetworkLanes * kernels::network_items(job.bytes)))
+    return sort_by_network(queue, job);
+  if (repays_selecting(job)) return select_rows(queue, job);
+  if (sort_in_blocks(queue, job)) return;
+  job.rows.wanted == math::Wanted::kMode ? find_modes(queue, job) : sort_by_sweeps(queue, job);
+}
+
+void CudaBackend::sort(const Site& site, const SortCall& call) {
+  const Queue queue(site);
+  // This many elements at a time keep the numbers of blocks within 31 bits, and the scratch memory bounded.
+  const int64_t most_rows = ceil_div(int64_t{1} << 28, call.length);
+  for (int64_t row = 0; row < call.rows; row += most_rows) {
+    const SortRows rows{call.input + row * call.row_stride,
+                        call.row_stride,
+                        call.element_stride,
+                        nullptr,
+                        call.values == nullptr ? nullptr : call.values + row * call.count * call.element_bytes(),
+                        call.positions == nullptr ? nullptr : call.positions + row * call.count,
+                        std::min(most_rows, call.rows - row),
+                        static_cast<uint32_t>(call.length),
+                        static_cast<uint32_t>(call.first),
+                        static_cast<uint32_t>(call.count),
+                        call.wanted,
+                        {call.dtype, call.descending}};
+    order_rows(queue, {rows, call.element_bytes()});
+  }
+}
+
+void CudaBackend::search(const Site& site, const SearchCall& call) {
+  const Queue queue(site);
+  const kernels::SearchLayout layout{call.sorted,
+                                     call.length,
+                                     call.values,
+                                     call.count,
+                                     kernels::WideDivider(call.values_per_row),
+                                     call.output,
+                                     {call.dtype, /*descending=*/false},
+                                     call.right,
+                                     call.output_dtype == kLong};
+  queue.launch(sort_kernels(static_cast<int64_t>(elementSize(call.dtype))).search,
+               {ceil_div(call.count, kBlockThreads)}, layout);
+}
+
+}  // namespace tensor::cuda

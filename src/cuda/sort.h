@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kernels/sort/layout.h"
+#include "src/cuda/queue.h"
+
+namespace tensor::cuda {
+
+/// Rows, and the size of their elements.
+struct SortJob {
+  kernels::SortRows rows;
+  int64_t bytes;
+};
+
+/// A job in two steps: the first writes dense rows of `length` to scratch memory, and the second starts from those.
+class SortStages {
+ public:
+  SortStages(const Queue& queue, const SortJob& job, int64_t length);
+
+  SortJob first;
+  SortJob second;
+
+ private:
+  Memory memory_;
+};
+
+/// Whether selecting takes the job, and does it faster than sorting whole rows.
+bool repays_selecting(const SortJob& job);
+/// Each of these calls the other for any second step.
+void select_rows(const Queue& queue, const SortJob& job);
+void order_rows(const Queue& queue, const SortJob& job);
+
+}  // namespace tensor::cuda

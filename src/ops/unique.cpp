@@ -1,0 +1,71 @@
+// Runs of equal neighbours, found with a comparison, a compaction and a scan.
+
+#include "src/ops/mask.h"
+
+namespace tensor {
+namespace {
+
+using Triple = std::tuple<Tensor, Tensor, Tensor>;
+
+/// Whether each slice along `dim` differs from the one before it. The first does.
+Tensor run_starts(const Tensor& self, int64_t dim) {
+  const int64_t length = self.size(dim);
+  const Tensor starts = self.new_ones({length}, kBool);
+  if (length < 2) return starts;
+  const Tensor earlier = self.narrow(dim, 0, length - 1);
+  const Tensor later = self.narrow(dim, 1, length - 1);
+  Tensor differs = earlier != later;
+  if (self.is_floating_point()) {
+    const Tensor nans = self.isnan();
+    differs.masked_fill_(nans.narrow(dim, 0, length - 1) & nans.narrow(dim, 1, length - 1), false);
+  }
+  if (self.dim() > 1) differs = differs.movedim(dim, 0).flatten(1).any(1);
+  starts.narrow(0, 1, length - 1).copy_(differs);
+  return starts;
+}
+
+Triple merge_runs(const char* op, const Tensor& self, int64_t dim, bool return_inverse, bool return_counts) {
+  const Tensor starts = run_starts(self, dim);
+  const Tensor firsts = list_nonzero(op, {}, starts).select(1, 0);
+  Tensor counts = firsts.new_empty({0});
+  if (return_counts && firsts.numel() > 0) counts = constant_pad_nd(firsts, {-1, 1}, starts.numel()).sub_(firsts);
+  if (return_inverse) starts.slice(0, 0, 1).fill_(false);
+  return {self.index_select(dim, firsts), return_inverse ? starts.cumsum(0) : firsts.new_empty({0}), counts};
+}
+
+}  // namespace
+
+std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& self, bool return_inverse, bool return_counts) {
+  const auto [sorted, positions] = self.reshape({impl_of("unique", self).numel()}).sort();
+  auto [values, inverse, counts] = merge_runs("unique", sorted, 0, return_inverse, return_counts);
+  if (return_inverse) inverse = empty_like(inverse).index_copy_(0, positions, inverse).view(self.sizes());
+  return {values, inverse, counts};
+}
+
+std::tuple<Tensor, Tensor, Tensor> unique_consecutive(const Tensor& self, bool return_inverse, bool return_counts,
+                                                      std::optional<int64_t> dim) {
+  constexpr const char* kOp = "unique_consecutive";
+  const TensorImpl& input = impl_of(kOp, self);
+  const int64_t along = wrap_dim(kOp, dim.value_or(0), input.rank());
+  if (dim && input.rank() > 0) return merge_runs(kOp, self, along, return_inverse, return_counts);
+  auto [values, inverse, counts] = merge_runs(kOp, self.reshape({input.numel()}), 0, return_inverse, return_counts);
+  return {values, return_inverse ? inverse.view(input.sizes()) : inverse, counts};
+}
+
+std::tuple<Tensor&, Tensor&, Tensor&> unique_consecutive_out(Tensor& values, Tensor& inverse, Tensor& counts,
+                                                             const Tensor& self, bool return_inverse,
+                                                             bool return_counts, std::optional<int64_t> dim) {
+  constexpr const char* kOp = "unique_consecutive";
+  const auto [first, second, third] = unique_consecutive(self, return_inverse, return_counts, dim);
+  const Site site{kOp, self.device()};
+  Output outputs[] = {{site, into(values), first.sizes(), first.dtype()},
+                      {site, into(inverse), second.sizes(), kLong},
+                      {site, into(counts), third.sizes(), kLong}};
+  for (int i = 0; i < 3; ++i) outputs[i].keep_apart_from(outputs[(i + 1) % 3]);
+  deliver(kOp, into(values), first);
+  deliver(kOp, into(inverse), second);
+  deliver(kOp, into(counts), third);
+  return {values, inverse, counts};
+}
+
+}  // namespace tensor
