@@ -49,8 +49,8 @@ else()
   add_dependencies(tensor_sleef sleef)
 endif()
 
-# For vqsort, which selects from 1.2 on.
-tensor_dependency(hwy 1.2 google/highway 1.3.0)
+# For vqsort. Its selection of 128-bit keys is wrong in 1.2.
+tensor_dependency(hwy 1.4 google/highway 1.4.0)
 if(TARGET hwy::hwy_contrib)
   set(TENSOR_VQSORT hwy::hwy_contrib)
   get_target_property(TENSOR_VQSORT_LIBRARY hwy::hwy_contrib LOCATION)

@@ -41,7 +41,7 @@ has_cxx20_compiler() {
 }
 
 set_up_from_conda() {
-  conda_environment build 'cmake>=3.25' ninja ccache 'sleef>=3.5' 'libhwy>=1.2' openblas \
+  conda_environment build 'cmake>=3.25' ninja ccache 'sleef>=3.5' 'libhwy>=1.4' openblas \
     'fmt>=9' 'catch2>=3.3' 'benchmark>=1.7'
   export PATH=$root/.deps/build/bin:$PATH CMAKE_PREFIX_PATH=$root/.deps/build${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
   has_cxx20_compiler && return

@@ -62,14 +62,15 @@ TEST_ON_DEVICES("searchsorted and bucketize", "[sort][sample]") {
   for (int round = 0; round < rounds(60); ++round) {
     const ScalarType dtype = trial.one_of(kAllDtypes);
     const int64_t rows = round % 2 == 0 ? 1 : 3;
-    const int64_t length = random_between(0, 70, trial.random);
+    const int64_t length = round < 12 ? Sizes{1023, 0, 1024, 1, 1025, 0, 4096, 64, 5001, 2, 0, 1024}[round]
+                                      : random_between(0, 70, trial.random);
     Array sorted = trial.values(dtype, rows == 1 ? Sizes{length} : Sizes{rows, length});
     const Array values = trial.values(dtype, {3, 101});
     const bool right = round % 4 < 2;
     Array places{round % 3 == 0 ? kInt : kLong, values.sizes, {}};
     for (int64_t i = 0; i < std::ssize(values.values); ++i) {
       const std::span row = std::span(sorted.values).subspan(i / 101 % rows * length, length);
-      std::ranges::sort(row, is_before);
+      if (i < 101 * rows && i % 101 == 0) std::ranges::sort(row, is_before);
       places.values.push_back(std::ranges::count_if(
           row, [&](Real x) { return right ? !is_before(values.values[i], x) : is_before(x, values.values[i]); }));
     }
@@ -84,6 +85,8 @@ TEST_ON_DEVICES("searchsorted and bucketize", "[sort][sample]") {
   check_values(searchsorted(steps, 2.5), {1});
   check_values(bucketize(257, steps), {4});
   check_values(bucketize(-2, steps), {0});
+  check_values(bucketize(full({}, 257, device), steps), {4});
+  check_values(bucketize(scalar_tensor(0.1, dtype(kDouble).device(device)), full({1}, 0.1, device), false, true), {1});
   check_values(
       searchsorted(steps.flip(0), make({3.5, 0}, kHalf, device), false, false, {}, make({3, 2, 1, 0}, kLong, device)),
       {3, 0});

@@ -109,6 +109,9 @@ TEST_ON_DEVICES("sorting 5000 by 5000 and 2^25 elements", "[large]") {
   const Tensor values = std::get<0>(x.sort());
   CHECK(x.median().equal(values[(1 << 24) - 1]));
   CHECK(std::get<0>(x.topk(100, 0, false)).equal(values.narrow(0, 0, 100)));
+  // The last chunk of this has one element.
+  const Tensor longer = cat({x, x.new_full({1}, 1e9)});
+  CHECK(std::get<0>(longer.topk(100)).equal(cat({longer.slice(0, -1), values.slice(0, -99).flip(0)})));
   for (const int64_t dim : {0, 1}) check_by_properties(x.narrow(0, 0, 5000 * 5000).view({5000, 5000}), dim, dim == 0);
 }
 
@@ -119,7 +122,7 @@ TEST_ON_DEVICES("selecting among over 2^31 elements", "[large]") {
   check_pair(x.topk(2), {1, 0}, {kFar, 0});
   // The CPU would need eight bytes for each element if it has only one thread.
   if (device.is_cuda()) check_pair(x.kthvalue(kFar + 3), {0}, {kFar + 3});
-  CHECK_REFUSED(x[0].expand({int64_t{1} << 32}).mode(), "a dimension of 4294967296 is longer than the limit");
+  CHECK_REFUSED(x[0].expand({int64_t{1} << 32}).mode(), "mode: cannot order 4294967296 elements together");
 }
 
 TEST_ON_DEVICES("NaNs are equal and greatest, and ties have one answer", "[sort]") {

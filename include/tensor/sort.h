@@ -9,7 +9,7 @@
 
 // Everything here is defined by one stable order, in which NaNs are equal and greater than any number, and -0 equals
 // +0. Values keep the input's bits, positions are int64, and both are the same on every device. `stable` and `sorted`
-// are accepted and change nothing. A dimension may have up to 2^32 - 2^16 elements.
+// are accepted and change nothing. Up to 2^32 - 2^16 elements can be ordered together.
 namespace tensor {
 
 /// The elements in order along `dim`, and where each was. Equal ones keep their order, in both directions.

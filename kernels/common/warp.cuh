@@ -59,6 +59,21 @@ TENSOR_INLINE Integer warp_sum(Integer value) {
   return value;
 }
 
+#if __CUDA_ARCH__ >= 800
+TENSOR_INLINE uint32_t warp_sum(uint32_t value) { return __reduce_add_sync(kAllLanes, value); }
+#endif
+
+/// The bits that are set in any thread of the warp.
+template <class Bits>
+TENSOR_INLINE Bits warp_or(Bits bits) {
+#if __CUDA_ARCH__ >= 800
+  return move_words(bits, [](uint32_t word) { return __reduce_or_sync(kAllLanes, word); });
+#else
+  for (int mask = 1; mask < kWarpThreads; mask *= 2) bits |= from_opposite_lane(bits, mask);
+  return bits;
+#endif
+}
+
 /// The sum over this lane and those below it.
 template <class Integer>
 TENSOR_INLINE Integer warp_prefix_sum(Integer value) {

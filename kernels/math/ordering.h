@@ -142,14 +142,4 @@ constexpr Run longest_run(const KeyAt& key_at, uint32_t first, uint32_t end, uin
   return best;
 }
 
-/// Where `key` would go among sorted elements: before those that equal it, or after them if `right`.
-template <class Bits>
-constexpr int64_t insertion_point(const Ordering& ordering, const Bits* sorted, int64_t length, KeyOf<Bits> key,
-                                  bool right) {
-  return first_rank_where(length, [&](int64_t rank) {
-    const KeyOf<Bits> other = ordering.key_of(sorted[rank]);
-    return right ? other > key : other >= key;
-  });
-}
-
 }  // namespace tensor::math

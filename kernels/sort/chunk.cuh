@@ -83,7 +83,10 @@ class Chunk {
 #pragma unroll
     for (int i = 0; i < kItems; ++i) keys_[i] = packs[i / kWidth][i % kWidth];
     rows_.ordering.to_keys<Bits>(keys_);
+    pad_keys<Bits>(count_, keys_);
   }
+
+  TENSOR_INLINE uint32_t length() const { return length_; }
 
   TENSOR_INLINE uint32_t count_nans() const {
     uint32_t nans = 0;
@@ -99,38 +102,40 @@ class Chunk {
       for_each_key([&](int /*i*/, Key key) { atomicAdd(&bins[key >> shift], 1); });
       return true;
     }
-    const auto [lowest, span] = range_of(state);
+    const Range range = range_of(state);
     bool any = false;
-    for_each_key([&](int /*i*/, Key key) {
-      if (key - lowest > span) return;
-      atomicAdd(&bins[(key - lowest) >> shift], 1);
+    for_each_group([&](int first) {
+      // By now few keys have the prefix, and one branch dismisses several.
+      Key nearest = ~Key{0};
+#pragma unroll
+      for (int i = first; i < first + kGroup; ++i) nearest = min(nearest, keys_[i] - range.lowest);
+      if (nearest > range.span) return;
       any = true;
+#pragma unroll
+      for (int i = first; i < first + kGroup; ++i) {
+        if (keys_[i] - range.lowest <= range.span) atomicAdd(&bins[(keys_[i] - range.lowest) >> shift], 1);
+      }
     });
     return any;
   }
 
   /// This thread's keys below those with the state's prefix in the high half, and those with it in the low half.
   TENSOR_INLINE uint32_t tally(const Selected& state) const {
-    const auto [lowest, span] = range_of(state);
-    uint32_t both = 0;
-    for_each_key([&](int /*i*/, Key key) { both += key < lowest ? 1 << 16 : key - lowest <= span ? 1 : 0; });
-    return both;
+    const Classes classes = classify(state);
+    return __popc(classes.below) << 16 | __popc(classes.among);
   }
 
   /// The whole block calls this. It writes the wanted element as result `place`; or, if there are several, those from
   /// `place` on. Earlier chunks have `below` keys below those with the state's prefix, and `among` with it.
-  TENSOR_INLINE void write_chosen(const Selected& state, int64_t place, uint32_t below, uint32_t among) const {
+  /// `list` is shared memory for the positions of those that this chunk writes.
+  TENSOR_INLINE void write_chosen(const Selected& state, int64_t place, uint32_t below, uint32_t among,
+                                  uint16_t* list) const {
     __shared__ uint32_t marks[2][kMostSelectThreads];
-    const auto [lowest, span] = range_of(state);
-    const Key least_wanted = rows_.count > 1 ? 0 : lowest;
+    const Classes classes = classify(state);
     marks[0][threadIdx.x] = marks[1][threadIdx.x] = 0;
     __syncthreads();
-    for_each_key([&](int i, Key key) {
-      if (key - least_wanted > lowest + span - least_wanted) return;
-      const uint32_t position =
-          vectors_ ? (i / kWidth * blockDim.x + threadIdx.x) * kWidth + i % kWidth : i * blockDim.x + threadIdx.x;
-      atomicOr(&marks[key < lowest ? 0 : 1][position / 32], 1U << position % 32);
-    });
+    if (rows_.count > 1) mark(classes.below, marks[0]);
+    mark(classes.among, marks[1]);
     __syncthreads();
 
     // From here on a thread owns 32 consecutive positions.
@@ -138,21 +143,29 @@ class Chunk {
     const uint32_t equal = marks[1][threadIdx.x];
     const uint32_t before = sum_before(__popc(lower) << 16 | __popc(equal));
     among += before & 0xFFFF;
-    const uint32_t first = start_ + threadIdx.x * 32;
+
     if (rows_.count == 1) {
       if (state.rank - among < __popc(equal))
-        copy_result<Bits>(rows_, row_, place, first + __fns(equal, 0, state.rank - among + 1));
+        copy_result<Bits>(rows_, row_, place, start_ + threadIdx.x * 32 + __fns(equal, 0, state.rank - among + 1));
       return;
     }
-    place += below + (before >> 16) + min(among, state.rank + 1);
+    // Listing them first lets all threads copy, and in consecutive places.
+    const uint32_t taken_earlier = min(among - (before & 0xFFFF), state.rank + 1);
+    uint32_t listed = (before >> 16) + min(among, state.rank + 1) - taken_earlier;
     for (uint32_t left = among > state.rank ? lower : lower | equal; left != 0; left &= left - 1) {
       const int bit = __ffs(static_cast<int>(left)) - 1;
-      if ((equal >> bit & 1) == 0 || among++ <= state.rank) copy_result<Bits>(rows_, row_, place++, first + bit);
+      if ((equal >> bit & 1) == 0 || among++ <= state.rank)
+        list[listed++] = static_cast<uint16_t>(threadIdx.x * 32 + bit);
     }
+    __shared__ uint32_t all_listed;
+    if (threadIdx.x == blockDim.x - 1) all_listed = listed;
+    __syncthreads();
+    copy_listed(list, all_listed, place + below + taken_earlier);
   }
 
  private:
   static constexpr int kItems = select_items(sizeof(Bits));
+  static constexpr int kGroup = 8;
   static constexpr int kWidth = min<int>(kVectorBytes / sizeof(Bits), 8);
 
   struct Range {
@@ -163,18 +176,80 @@ class Chunk {
     return {static_cast<Key>(state.prefix), (Key{1} << state.shift) - 1};
   }
 
-  template <class Body>
-  TENSOR_INLINE void for_each_key(const Body& body) const {
-    if (count_ >= kItems) {
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) body(i, keys_[i]);
+  /// A bit for each of this thread's keys, padding aside.
+  struct Classes {
+    uint32_t below;
+    uint32_t among;
+  };
+  TENSOR_INLINE Classes classify(const Selected& state) const {
+    const Range range = range_of(state);
+    const Key highest = range.lowest + range.span;
+    uint32_t below = 0;
+    uint32_t through = 0;
+    for_each_key([&](int i, Key key) {
+      if (key < range.lowest) below |= 1U << i;
+      if (key <= highest) through |= 1U << i;
+    });
+    return {below, through & ~below & (count_ >= 32 ? ~0U : (1U << count_) - 1)};
+  }
+
+  /// Sets the bits of the positions of some of this thread's keys.
+  TENSOR_INLINE void mark(uint32_t keys, uint32_t* marks) const {
+    if (!vectors_) {
+      for (uint32_t left = warp_or(keys); left != 0; left &= left - 1) {
+        const int i = __ffs(static_cast<int>(left)) - 1;
+        const uint32_t lanes = __ballot_sync(kAllLanes, keys >> i & 1);
+        if (lane_number() == 0) marks[(i * blockDim.x + threadIdx.x) / 32] = lanes;
+      }
       return;
     }
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      if (i >= count_) break;
-      body(i, keys_[i]);
+    while (keys != 0) {
+      const uint32_t pack = (__ffs(static_cast<int>(keys)) - 1U) / kWidth;
+      const uint32_t own = keys >> pack * kWidth & ((1U << kWidth) - 1);
+      const uint32_t position = (pack * blockDim.x + threadIdx.x) * kWidth;
+      atomicOr(&marks[position / 32], own << position % 32);
+      keys ^= own << pack * kWidth;
     }
+  }
+
+  /// Several results always go on to another kernel, which wants both their values and their positions.
+  TENSOR_INLINE void copy_listed(const uint16_t* list, uint32_t count, int64_t place) const {
+    constexpr int kBatch = 4;
+    for (uint32_t first = threadIdx.x; first < count; first += kBatch * blockDim.x) {
+      Bits elements[kBatch];
+      int64_t labels[kBatch];
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        if (first + k * blockDim.x >= count) break;
+        const uint32_t position = start_ + list[first + k * blockDim.x];
+        elements[k] = element_at<Bits>(rows_, row_, position);
+        labels[k] = label_of(rows_, row_, position);
+      }
+#pragma unroll
+      for (int k = 0; k < kBatch; ++k) {
+        if (first + k * blockDim.x >= count) break;
+        reinterpret_cast<Bits*>(rows_.values)[place + first + k * blockDim.x] = elements[k];
+        rows_.positions[place + first + k * blockDim.x] = labels[k];
+      }
+    }
+  }
+
+  /// A group may include padding. That has the last digit, where it changes no rank that is wanted.
+  template <class Body>
+  TENSOR_INLINE void for_each_group(const Body& body) const {
+#pragma unroll
+    for (int first = 0; first < kItems; first += kGroup) {
+      if (first >= count_) break;
+      body(first);
+    }
+  }
+
+  template <class Body>
+  TENSOR_INLINE void for_each_key(const Body& body) const {
+    for_each_group([&](int first) {
+#pragma unroll
+      for (int i = first; i < first + kGroup; ++i) body(i, keys_[i]);
+    });
   }
 
   const SortRows& rows_;

@@ -113,6 +113,8 @@ struct SelectLayout {
   /// That of every chunk but a row's last, a multiple of a vector.
   uint32_t chunk_length;
   bool loads_vectors;
+  /// What a row's chunks give together.
+  uint32_t kept_per_row;
 };
 
 /// A selection that all the chunks of a row make together, with one launch for each digit.
@@ -137,6 +139,8 @@ struct GridSelectLayout {
 };
 
 struct SearchLayout {
+  static constexpr int kPerThread = 8;
+  static constexpr int kMostSamples = 1024;
   const char* sorted;
   int64_t length;
   const char* values;
@@ -144,6 +148,8 @@ struct SearchLayout {
   WideDivider values_per_row;
   char* output;
   math::Ordering ordering;
+  /// If there is one row: the last element of each span of it is a sample. Otherwise a span is longer than a row.
+  int32_t span_log2;
   bool right;
   bool wide;
 };

@@ -101,15 +101,4 @@ class TileRanks {
   uint16_t* counters_;
 };
 
-/// The bits that are set in any thread of the warp.
-template <class Key>
-TENSOR_INLINE Key warp_or(Key bits) {
-#if __CUDA_ARCH__ >= 800
-  return move_words(bits, [](uint32_t word) { return __reduce_or_sync(kAllLanes, word); });
-#else
-  for (int mask = 1; mask < kWarpThreads; mask *= 2) bits |= from_opposite_lane(bits, mask);
-  return bits;
-#endif
-}
-
 }  // namespace tensor::kernels

@@ -19,6 +19,13 @@ TENSOR_INLINE Bits element_at(const SortRows& rows, int64_t row, uint32_t positi
   return *reinterpret_cast<const Bits*>(rows.input + row * rows.row_stride + position * rows.element_stride);
 }
 
+template <class Bits, int N>
+TENSOR_INLINE void pad_keys(int count, KeyOf<Bits> (&keys)[N]) {
+  if (count >= N) return;
+#pragma unroll
+  for (int i = 0; i < N; ++i) keys[i] = i < count ? keys[i] : kLastKey<Bits>;
+}
+
 /// The keys of `count` positions that are `step` apart, and then padding.
 template <class Bits, int N>
 TENSOR_INLINE void load_keys(const SortRows& rows, int64_t row, uint32_t position, uint32_t step, int count,
@@ -28,9 +35,7 @@ TENSOR_INLINE void load_keys(const SortRows& rows, int64_t row, uint32_t positio
 #pragma unroll
   for (int i = 0; i < N; ++i, address += step_bytes) keys[i] = i < count ? *reinterpret_cast<const Bits*>(address) : 0;
   rows.ordering.to_keys<Bits>(keys);
-  if (count >= N) return;
-#pragma unroll
-  for (int i = 0; i < N; ++i) keys[i] = i < count ? keys[i] : kLastKey<Bits>;
+  pad_keys<Bits>(count, keys);
 }
 
 /// How many of `position`, `position + 2^step_log2`, ... are below `end`.
@@ -38,15 +43,14 @@ TENSOR_INLINE int count_below(uint32_t position, int step_log2, uint32_t end) {
   return position < end ? static_cast<int>(min<uint32_t>(((end - position - 1) >> step_log2) + 1, INT16_MAX)) : 0;
 }
 
-TENSOR_INLINE void write_position(const SortRows& rows, int64_t row, int64_t place, uint32_t position) {
-  if (rows.positions != nullptr)
-    rows.positions[place] = rows.labels != nullptr ? rows.labels[row * rows.length + position] : position;
+TENSOR_INLINE int64_t label_of(const SortRows& rows, int64_t row, uint32_t position) {
+  return rows.labels != nullptr ? rows.labels[row * rows.length + position] : position;
 }
 
 /// Writes the element at `position` of a row as result number `place` of the whole call.
 template <class Bits>
 TENSOR_INLINE void write_result(const SortRows& rows, int64_t row, int64_t place, KeyOf<Bits> key, uint32_t position) {
-  write_position(rows, row, place, position);
+  if (rows.positions != nullptr) rows.positions[place] = label_of(rows, row, position);
   if (rows.values == nullptr) return;
   Bits element = rows.ordering.element_of<Bits>(key);
   if (rows.ordering.is_shared<Bits>(key)) element = element_at<Bits>(rows, row, position);
@@ -56,7 +60,7 @@ TENSOR_INLINE void write_result(const SortRows& rows, int64_t row, int64_t place
 /// The same without its key.
 template <class Bits>
 TENSOR_INLINE void copy_result(const SortRows& rows, int64_t row, int64_t place, uint32_t position) {
-  write_position(rows, row, place, position);
+  if (rows.positions != nullptr) rows.positions[place] = label_of(rows, row, position);
   if (rows.values != nullptr) reinterpret_cast<Bits*>(rows.values)[place] = element_at<Bits>(rows, row, position);
 }
 

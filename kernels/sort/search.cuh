@@ -1,6 +1,7 @@
 #pragma once
 
-// A thread owns one value. The first steps of all searches read the same few elements, which the cache keeps.
+// A thread takes a few values through their searches side by side. The first steps are the same few elements for all,
+// so a block keeps their keys in shared memory.
 
 #include "kernels/common/launch.cuh"
 #include "kernels/index/batch.cuh"
@@ -10,14 +11,51 @@ namespace tensor::kernels {
 
 template <class Bits>
 __global__ void __launch_bounds__(kBlockThreads) search_sorted(const __grid_constant__ SearchLayout layout) {
-  const int64_t number = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
-  const Bits* row =
-      reinterpret_cast<const Bits*>(layout.sorted) + layout.values_per_row.divide(number).quotient * layout.length;
+  using Key = math::KeyOf<Bits>;
+  constexpr int kTogether = SearchLayout::kPerThread;
+  __shared__ Key samples[SearchLayout::kMostSamples];
+  const auto* sorted = reinterpret_cast<const Bits*>(layout.sorted);
+  const auto sample_count = static_cast<uint32_t>(layout.length >> layout.span_log2);
+  const int64_t first = int64_t{blockIdx.x} * (kTogether * kBlockThreads) + threadIdx.x;
+  const auto number_of = [&](int k) { return min(first + k * kBlockThreads, layout.count - 1); };
+
   wait_for_earlier_kernels();
-  if (number >= layout.count) return;
-  const auto key = layout.ordering.key_of(reinterpret_cast<const Bits*>(layout.values)[number]);
-  store_index(layout.wide, layout.output + number * (layout.wide ? sizeof(int64_t) : sizeof(int32_t)),
-              math::insertion_point(layout.ordering, row, layout.length, key, layout.right));
+  Key keys[kTogether];
+#pragma unroll
+  for (int k = 0; k < kTogether; ++k) keys[k] = reinterpret_cast<const Bits*>(layout.values)[number_of(k)];
+  layout.ordering.to_keys<Bits>(keys);
+  for (uint32_t i = threadIdx.x; i < sample_count; i += kBlockThreads)
+    samples[i] = layout.ordering.key_of(sorted[(int64_t{i + 1} << layout.span_log2) - 1]);
+  __syncthreads();
+
+  const auto is_after = [&](int k, Key other) { return (keys[k] > other) | (layout.right & (keys[k] == other)); };
+  uint32_t spans[kTogether] = {};
+  for (uint32_t left = sample_count + 1; left > 1; left -= left / 2) {
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k) spans[k] += is_after(k, samples[spans[k] + left / 2 - 1]) ? left / 2 : 0;
+  }
+  int64_t places[kTogether];
+  const Bits* rows[kTogether];
+#pragma unroll
+  for (int k = 0; k < kTogether; ++k) {
+    places[k] = int64_t{spans[k]} << layout.span_log2;
+    rows[k] = sorted + (sample_count > 0 ? 0 : layout.values_per_row.divide(number_of(k)).quotient * layout.length);
+  }
+  for (int64_t step = int64_t{1} << layout.span_log2 >> 1; step > 0; step /= 2) {
+    Key others[kTogether];
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k) others[k] = rows[k][min(places[k] + step, layout.length) - 1];
+    layout.ordering.to_keys<Bits>(others);
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k)
+      places[k] = is_after(k, others[k]) ? min(places[k] + step, layout.length) : places[k];
+  }
+#pragma unroll
+  for (int k = 0; k < kTogether; ++k) {
+    if (first + k * kBlockThreads < layout.count)
+      store_index(layout.wide, layout.output + number_of(k) * (layout.wide ? sizeof(int64_t) : sizeof(int32_t)),
+                  places[k]);
+  }
 }
 
 }  // namespace tensor::kernels

@@ -27,9 +27,13 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
     __syncthreads();
     const Bins bins = own;
     own = {};
-    state = choose_digit(rows, first ? start_selecting<Bits>(rows, all_nans) : state, bins);
+    // A row's last chunk may be shorter than the count.
+    if (first) state.rank = min(start_selecting<Bits>(rows, all_nans).rank, chunk.length() - 1);
+    state = choose_digit(rows, state, bins);
   }
-  chunk.write_chosen(state, int64_t{blockIdx.x} * rows.count, 0, 0);
+  // The bins have room to list half of what the threads can hold, and no more is ever selected.
+  chunk.write_chosen(state, int64_t{row} * layout.kept_per_row + number * rows.count, 0, 0,
+                     reinterpret_cast<uint16_t*>(shared));
 }
 
 /// The state before the launch's pass. Every block works it out from the bins of the pass before, and one records it.
@@ -114,12 +118,13 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
     if (number == 0 && threadIdx.x == 0) write_result<Bits>(rows, row, row, static_cast<KeyOf<Bits>>(state.prefix), 0);
     return;
   }
+  __shared__ uint16_t list[kBlockThreads * select_items(sizeof(Bits))];
   const uint64_t before = number == 0 ? 0 : layout.tallies[blockIdx.x - 1];
   const auto among = static_cast<uint32_t>(before);
   if (rows.count == 1 && (among > state.rank || static_cast<uint32_t>(layout.tallies[blockIdx.x]) <= state.rank))
     return;
   Chunk<Bits>(layout.chunks, row, number)
-      .write_chosen(state, int64_t{row} * rows.count, static_cast<uint32_t>(before >> 32), among);
+      .write_chosen(state, int64_t{row} * rows.count, static_cast<uint32_t>(before >> 32), among, list);
 }
 
 }  // namespace tensor::kernels

@@ -1,11 +1,16 @@
 #pragma once
 
 #include "kernels/math/ordering.h"
+#include "src/core/fail.h"
 
 namespace tensor {
 
 /// Positions along a row take 32 bits, with some room to step past the end.
 inline constexpr int64_t kMaxSortLength = (int64_t{1} << 32) - (1 << 16);
+
+inline void check_sort_length(const char* op, int64_t length) {
+  if (length > kMaxSortLength) fail(op, "cannot order ", length, " elements together; the limit is ", kMaxSortLength);
+}
 
 /// Puts each row in a stable order, and writes some of its elements and their positions to dense rows of `count`.
 struct SortCall {

@@ -30,12 +30,14 @@ void keep_least(const SortRow<Bits>& row, int64_t first, int64_t last, size_t wa
                 std::vector<EntryOf<Bits>>& kept) {
   using Key = math::KeyOf<Bits>;
   constexpr size_t kGroup = 16;
-  std::optional<Key> bound;
+  // The end of the range gives a first bound, which is the best one if the order is the reverse of the one wanted.
+  Key highest = 0;
+  for (int64_t position = last - wanted; position < last; ++position)
+    highest = std::max(highest, row.key_of(row.entry_at(position)));
+  bool complete = false;
   kept.clear();
   row.for_each_block(first, last, [&](int64_t start, std::span<const Key> keys) {
-    // A later element that only equals the bound comes after it.
-    const Key highest = bound ? *bound - 1 : ~Key{0};
-    for (size_t group = 0; group < keys.size() && bound != Key{0}; group += kGroup) {
+    for (size_t group = 0; group < keys.size() && !complete; group += kGroup) {
       const size_t end = std::min(group + kGroup, keys.size());
       Key passing = 0;
       for (size_t i = 0; i < kGroup && end == group + kGroup; ++i) passing |= keys[group + i] <= highest ? 1 : 0;
@@ -46,7 +48,9 @@ void keep_least(const SortRow<Bits>& row, int64_t first, int64_t last, size_t wa
     if (kept.size() < 2 * wanted + 64) return;
     order_ranks(std::span(kept), wanted - 1, wanted);
     kept.resize(wanted);
-    bound = row.key_of(kept.back());
+    // A later element that only equals the last one kept comes after it.
+    complete = row.key_of(kept.back()) == 0;
+    highest = row.key_of(kept.back()) - 1;
   });
 }
 
@@ -232,8 +236,10 @@ void CpuBackend::search(const Site& /*site*/, const SearchCall& call) {
     parallel_for(call.count, call.count * kSortCost, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {
         const Bits* row = reinterpret_cast<const Bits*>(call.sorted) + i / call.values_per_row * call.length;
-        const int64_t place = math::insertion_point(
-            ordering, row, call.length, ordering.key_of(load<Bits>(call.values + i * sizeof(Bits))), call.right);
+        const auto key = ordering.key_of(load<Bits>(call.values + i * sizeof(Bits)));
+        const int64_t place = math::first_rank_where(call.length, [&](int64_t rank) {
+          return call.right ? ordering.key_of(row[rank]) > key : ordering.key_of(row[rank]) >= key;
+        });
         store_index(call.output_dtype, call.output + i * elementSize(call.output_dtype), place);
       }
     });

@@ -18,8 +18,10 @@ SelectLayout plan_chunks(const SortJob& job, int64_t threads) {
   const int64_t length = even_part(rows.length, threads * kernels::select_items(job.bytes), kVectorBytes);
   const bool aligned =
       (reinterpret_cast<intptr_t>(rows.input) | (rows.rows > 1 ? rows.row_stride : 0)) % kVectorBytes == 0;
-  return {rows, Divider(ceil_div(rows.length, length)), static_cast<uint32_t>(length),
-          aligned && rows.element_stride == job.bytes};
+  const int64_t others = (rows.length - 1) / length;
+  const int64_t kept = others * rows.count + std::min<int64_t>(rows.count, rows.length - others * length);
+  return {rows, Divider(others + 1), static_cast<uint32_t>(length), aligned && rows.element_stride == job.bytes,
+          static_cast<uint32_t>(kept)};
 }
 
 void select_in_blocks(const Queue& queue, const SelectLayout& layout, int64_t bytes) {
@@ -71,10 +73,8 @@ void select_across_blocks(const Queue& queue, const SortJob& job) {
 
 /// Whether each chunk keeping its own first ranks shortens the rows enough to be worth a pass.
 bool thins_out(const SelectLayout& layout, int64_t share) {
-  const int64_t last = layout.rows.length - int64_t{layout.chunk_length} * (layout.chunks_per_row.divisor() - 1);
-  const int64_t count = layout.rows.count;
-  return layout.rows.first == 0 && layout.rows.wanted == math::Wanted::kRanks && count <= last &&
-         count * share <= layout.chunk_length;
+  return layout.rows.first == 0 && layout.rows.wanted == math::Wanted::kRanks &&
+         layout.rows.count * share <= layout.chunk_length;
 }
 
 }  // namespace
@@ -97,7 +97,7 @@ void select_rows(const Queue& queue, const SortJob& job) {
     layout.rows = step.rows;
     select_in_blocks(queue, layout, job.bytes);
   };
-  const int64_t kept = int64_t{job.rows.count} * (chunks == nullptr ? 1 : chunks->chunks_per_row.divisor());
+  const int64_t kept = chunks == nullptr ? job.rows.count : chunks->kept_per_row;
   if (kept == 1) return select(job);
   const SortStages stages(queue, job, kept);
   select(stages.first);

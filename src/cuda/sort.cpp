@@ -136,6 +136,7 @@ void CudaBackend::sort(const Site& site, const SortCall& call) {
 
 void CudaBackend::search(const Site& site, const SearchCall& call) {
   const Queue queue(site);
+  const int64_t samples = call.values_per_row == call.count ? kernels::SearchLayout::kMostSamples : 1;
   const kernels::SearchLayout layout{call.sorted,
                                      call.length,
                                      call.values,
@@ -143,10 +144,11 @@ void CudaBackend::search(const Site& site, const SearchCall& call) {
                                      kernels::WideDivider(call.values_per_row),
                                      call.output,
                                      {call.dtype, /*descending=*/false},
+                                     static_cast<int32_t>(std::bit_width<uint64_t>(call.length / samples)),
                                      call.right,
                                      call.output_dtype == kLong};
   queue.launch(sort_kernels(static_cast<int64_t>(elementSize(call.dtype))).search,
-               {ceil_div(call.count, kBlockThreads)}, layout);
+               {ceil_div(call.count, layout.kPerThread * kBlockThreads)}, layout);
 }
 
 }  // namespace tensor::cuda

@@ -4,12 +4,10 @@
 namespace tensor {
 namespace {
 
-/// The dtype that both sides are compared in. A number that it cannot hold widens it.
+/// The dtype that both sides are compared in. A value that it cannot hold widens it, instead of wrapping.
 ScalarType common_dtype(const char* op, const Tensor& sorted, const Operand& values) {
-  const ScalarType dtype = values.is_tensor() && values.tensor().dim() == 0
-                               ? promoteTypes(sorted.dtype(), values.tensor().dtype())
-                               : promote(op, {sorted, values});
-  if (!values.is_number()) return dtype;
+  const ScalarType dtype = promote(op, {sorted, values});
+  if (values.is_tensor()) return isFloatingType(dtype) ? dtype : promoteTypes(dtype, values.tensor().dtype());
   const Scalar& number = values.number();
   return fits(number, dtype) && (dtype != kByte || number.toDouble() >= 0) ? dtype
          : isFloatingType(dtype)                                           ? kDouble

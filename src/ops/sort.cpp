@@ -24,8 +24,7 @@ class Rows {
         site_{op, input_.device()},
         dim_(wrap_dim(op, dim, input_.rank())),
         length_(input_.rank() == 0 ? 1 : input_.sizes()[dim_]) {
-    if (length_ > kMaxSortLength && input_.numel() > 0)
-      fail(op, "a dimension of ", length_, " is longer than the limit of ", kMaxSortLength);
+    if (input_.numel() > 0) check_sort_length(op, length_);
   }
 
   int64_t length() const { return length_; }

@@ -36,7 +36,8 @@ Triple merge_runs(const char* op, const Tensor& self, int64_t dim, bool return_i
 }  // namespace
 
 std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& self, bool return_inverse, bool return_counts) {
-  const auto [sorted, positions] = self.reshape({impl_of("unique", self).numel()}).sort();
+  check_sort_length("unique", impl_of("unique", self).numel());
+  const auto [sorted, positions] = self.reshape({self.numel()}).sort();
   auto [values, inverse, counts] = merge_runs("unique", sorted, 0, return_inverse, return_counts);
   if (return_inverse) inverse = empty_like(inverse).index_copy_(0, positions, inverse).view(self.sizes());
   return {values, inverse, counts};
