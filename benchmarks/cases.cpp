@@ -7,15 +7,6 @@
 namespace bench {
 namespace {
 
-constexpr auto kU8 = at::kByte;
-constexpr auto kI8 = at::kChar;
-constexpr auto kI32 = at::kInt;
-constexpr auto kI64 = at::kLong;
-constexpr auto kF16 = at::kHalf;
-constexpr auto kBF16 = at::kBFloat16;
-constexpr auto kF32 = at::kFloat;
-constexpr auto kF64 = at::kDouble;
-
 void add_elementwise() {
   BENCH_CASE("elementwise/add_f32", 267, (randn(kF32, {8192, 8192}), randn(kF32, {8192, 8192})), a + b);
   BENCH_CASE("elementwise/add_bf16", 135, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), a + b);
@@ -51,206 +42,6 @@ void add_reduce() {
   BENCH_CASE("reduce/argmax_dim1_bf16", 100, (randn(kBF16, {1024, 131072})), a.argmax(1));
   BENCH_CASE("reduce/var_dim0_f32", 98, (randn(kF32, {8192, 8192})), a.var(0));
   BENCH_CASE("reduce/max_middle_f16", 105, (randn(kF16, {512, 512, 512})), a.max(1));
-}
-
-void add_scan() {
-  BENCH_CASE("scan/cumsum_1d_f32", 230, (randn(kF32, {1 << 26})), a.cumsum(0));
-  BENCH_CASE("scan/cumsum_dim1_f32", 195, (randn(kF32, {8192, 8192})), a.cumsum(1));
-  BENCH_CASE("scan/cumsum_dim0_f32", 250, (randn(kF32, {8192, 8192})), a.cumsum(0));
-  BENCH_CASE("scan/cumsum_long_rows_f32", 230, (randn(kF32, {64, 1 << 20})), a.cumsum(1));
-  BENCH_CASE("scan/cumsum_tall_f32", 280, (randn(kF32, {1 << 18, 256})), a.cumsum(0));
-}
-
-void add_index() {
-  BENCH_CASE("index/index_select_rows_f32", 190, (randn(kF32, {1 << 20, 128}), ints(kI64, 1 << 20, {1 << 19})),
-             a.index_select(0, b));
-  BENCH_CASE("index/index_select_columns_f32", 220, (randn(kF32, {8192, 8192}), ints(kI64, 8192, {8192})),
-             a.index_select(1, b));
-  BENCH_CASE("index/gather_dim1_f32", 400, (randn(kF32, {8192, 8192}), ints(kI64, 8192, {8192, 8192})), a.gather(1, b));
-  BENCH_CASE("index/scatter_dim1_f32", 480, (randn(kF32, {8192, 8192}), perms(8192, 8192), randn(kF32, {8192, 8192})),
-             a.scatter_(1, b, c));
-  BENCH_CASE("index/scatter_add_1024_bins_f32", 200,
-             (randn(kF32, {1024}), ints(kI64, 1024, {1 << 25}), randn(kF32, {1 << 25})), a.scatter_add_(0, b, c));
-  BENCH_CASE("index/index_add_rows_f32", 200,
-             (randn(kF32, {65536, 128}), ints(kI64, 65536, {1 << 19}), randn(kF32, {1 << 19, 128})),
-             a.index_add_(0, b, c));
-  BENCH_CASE("index/index_add_rows_bf16", 220,
-             (randn(kBF16, {65536, 128}), ints(kI64, 65536, {1 << 20}), randn(kBF16, {1 << 20, 128})),
-             a.index_add_(0, b, c));
-  BENCH_CASE("index/masked_select_f32", 210, (randn(kF32, {8192, 8192}), mask(0.5, {8192, 8192})), a.masked_select(b));
-  BENCH_CASE("index/masked_scatter_f32", 320,
-             (randn(kF32, {8192, 8192}), mask(0.5, {8192, 8192}), randn(kF32, {8192, 8192})), a.masked_scatter_(b, c));
-  BENCH_CASE("index/nonzero_2d", 110, (mask(0.1, {8192, 8192})), a.nonzero());
-}
-
-void add_sort() {
-  BENCH_CASE("sort/sort_1d_f32", 1300, (rand(kF32, {1 << 25})), a.sort());
-  BENCH_CASE("sort/sort_1d_i64", 1900, (ints(kI64, 1 << 30, {1 << 25})), a.sort());
-  BENCH_CASE("sort/sort_5000_dim1_f32", 400, (rand(kF32, {5000, 5000})), a.sort(1));
-  BENCH_CASE("sort/sort_5000_dim0_f32", 620, (rand(kF32, {5000, 5000})), a.sort(0));
-  BENCH_CASE("sort/sort_rows_of_32_f32", 250, (rand(kF32, {1 << 20, 32})), a.sort(1));
-  BENCH_CASE("sort/sort_rows_of_300_f32", 320, (rand(kF32, {65536, 300})), a.sort(1));
-  BENCH_CASE("sort/sort_vocabulary_bf16", 200, (randn(kBF16, {64, 131072})), a.sort(1));
-}
-
-void add_select() {
-  BENCH_CASE("select/topk_50_of_131072_x64_f32", 32, (randn(kF32, {64, 131072})), a.topk(50));
-  BENCH_CASE("select/topk_50_of_131072_x1_f32", 18, (randn(kF32, {1, 131072})), a.topk(50));
-  BENCH_CASE("select/topk_100_of_1d_f32", 140, (randn(kF32, {1 << 26})), a.topk(100));
-  BENCH_CASE("select/topk_8_of_64_bf16", 200, (randn(kBF16, {1 << 20, 64})), a.topk(8));
-  BENCH_CASE("select/topk_32_of_8192_f32", 140, (randn(kF32, {8192, 8192})), a.topk(32));
-  BENCH_CASE("select/topk_2048_of_32768_f32", 200, (randn(kF32, {1024, 32768})), a.topk(2048));
-  BENCH_CASE("select/median_dim1_f32", 250, (randn(kF32, {8192, 8192})), a.median(1));
-  BENCH_CASE("select/median_all_f32", 250, (randn(kF32, {1 << 26})), a.median());
-}
-
-void add_mode() {
-  BENCH_CASE("mode/mode_rows_of_100_f32", 300, (ints(kF32, 10, {1 << 18, 100})), a.mode(1));
-  BENCH_CASE("mode/mode_rows_of_1024_i32", 400, (ints(kI32, 1000, {32768, 1024})), a.mode(1));
-  BENCH_CASE("mode/mode_rows_of_16384_i32", 100, (ints(kI32, 100, {256, 16384})), a.mode(1));
-  BENCH_CASE("mode/mode_dim0_i64", 150, (ints(kI64, 20, {15, 1 << 20})), a.mode(0));
-  BENCH_CASE("mode/mode_1d_f32", 500, (ints(kF32, 1 << 20, {1 << 24})), a.mode(0));
-}
-
-/// 2^24 floats in rows of every power of two, for plot_lengths.py. One element more is the worst case for padding.
-void add_lengths() {
-  constexpr int64_t kTotal = 1 << 24;
-  const std::pair<std::string, Tensor (*)(const Tensor&)> patterns[] = {
-      {"random", [](const Tensor& x) { return x; }},
-      {"sorted", [](const Tensor& x) { return std::get<0>(x.sort()); }},
-      {"equal", [](const Tensor& x) { return at::ones_like(x); }},
-      {"narrow", [](const Tensor& x) { return x * 1e-4 + 1; }}};
-  static Tensor pool;
-  for (const auto& [pattern, shape] : patterns) {
-    for (int64_t power = 2; power <= kTotal; power *= 2) {
-      for (int64_t length = power; length <= std::min(power + (pattern == "random" ? 1 : 0), kTotal); ++length) {
-        const auto inputs = [length, shape = shape] {
-          if (!pool.defined()) pool = rand(kF32, {kTotal}).cpu();
-          return Tensors{shape(pool.narrow(0, 0, kTotal / length * length).to(device()).view({-1, length}))};
-        };
-        const std::string suffix = "/" + pattern + "/" + std::to_string(length);
-        add_case("lengths/sort" + suffix, 0, inputs, [](const Tensors& x) { return x[0].sort(); });
-        add_case("lengths/topk" + suffix, 0, inputs,
-                 [k = std::min<int64_t>(32, length / 2)](const Tensors& x) { return x[0].topk(k); });
-        add_case("lengths/mode" + suffix, 0, inputs, [](const Tensors& x) { return x[0].mode(); });
-      }
-    }
-  }
-}
-
-void add_nearby_sorting() {
-  BENCH_CASE("nearby/sort_1d_f64", 0, (rand(kF64, {1 << 24})), a.sort());
-  BENCH_CASE("nearby/sort_1d_u8", 0, (ints(kU8, 256, {1 << 25})), a.sort());
-  BENCH_CASE("nearby/sort_100k_f32", 0, (rand(kF32, {100000})), a.sort());
-  BENCH_CASE("nearby/sort_rows_of_1000_f64", 0, (rand(kF64, {8192, 1000})), a.sort());
-  BENCH_CASE("nearby/argsort_rows_of_2000_f16", 0, (randn(kF16, {8192, 2000})), a.argsort());
-  BENCH_CASE("nearby/topk_5_of_1000_f16", 0, (randn(kF16, {32768, 1000})), a.topk(5));
-  BENCH_CASE("nearby/topk_40_of_50257_bf16", 0, (randn(kBF16, {256, 50257})), a.topk(40));
-  BENCH_CASE("nearby/topk_100000_of_1d_f32", 0, (rand(kF32, {1 << 24})), a.topk(100000));
-  BENCH_CASE("nearby/topk_10_dim0_f32", 0, (randn(kF32, {4096, 4096})), a.topk(10, 0));
-  BENCH_CASE("nearby/kthvalue_long_rows_f64", 0, (rand(kF64, {64, 1 << 18})), a.kthvalue(1000));
-  BENCH_CASE("nearby/median_rows_of_9_u8", 0, (ints(kU8, 256, {1 << 22, 9})), a.median(1));
-  BENCH_CASE("nearby/unique_consecutive_i32", 0, (ints(kI32, 2, {1 << 25})),
-             std::get<0>(at::unique_consecutive(a, true, true)));
-  BENCH_CASE("nearby/bucketize_f32", 0, (randn(kF32, {1 << 25}), std::get<0>(randn(kF32, {255}).sort())),
-             at::bucketize(a, b));
-}
-
-void add_cat() {
-  BENCH_CASE("cat/cat_4096_vectors_f32", 100, (many(4096, [] { return randn(kF32, {1024}); })), at::cat(x));
-  BENCH_CASE("cat/cat_1024_tiles_dim1_f32", 60, (many(1024, [] { return randn(kF32, {128, 128}); })), at::cat(x, 1));
-  BENCH_CASE("cat/cat_two_large_f32", 182, (many(2, [] { return randn(kF32, {4096, 8192}); })), at::cat(x));
-  BENCH_CASE("cat/cat_transposed_f16", 105, (many(16, [] { return randn(kF16, {2048, 2048}).t(); })), at::cat(x, 1));
-  BENCH_CASE("cat/cat_three_columns_f32", 150, (many(3, [] { return randn(kF32, {1 << 24, 1}); })), at::cat(x, 1));
-}
-
-/// Scatters in both modes, which should be within a factor of 3 where the indices are spread out.
-void add_deterministic() {
-#define BENCH_BOTH_MODES(name, inputs, ...)            \
-  BENCH_CASE("repeats/" name, 0, inputs, __VA_ARGS__); \
-  BENCH_CASE("repeats/" name "_deterministic", 0, inputs, deterministically([&] { return __VA_ARGS__; }))
-  BENCH_BOTH_MODES("scatter_dim1",
-                   (randn(kF32, {4096, 4096}), ints(kI64, 4096, {4096, 4096}), randn(kF32, {4096, 4096})),
-                   a.scatter_(1, b, c));
-  BENCH_BOTH_MODES("scatter_dim0",
-                   (randn(kF32, {4096, 4096}), ints(kI64, 4096, {4096, 4096}), randn(kF32, {4096, 4096})),
-                   a.scatter_(0, b, c));
-  BENCH_BOTH_MODES("scatter_1d", (randn(kF32, {1 << 22}), ints(kI64, 1 << 22, {1 << 22}), randn(kF32, {1 << 22})),
-                   a.scatter_(0, b, c));
-  BENCH_BOTH_MODES("scatter_sparse", (randn(kF32, {1 << 26}), ints(kI64, 1 << 26, {1 << 20}), randn(kF32, {1 << 20})),
-                   a.scatter_(0, b, c));
-  BENCH_BOTH_MODES("index_copy_rows",
-                   (randn(kF32, {1 << 19, 128}), ints(kI64, 1 << 19, {1 << 18}), randn(kF32, {1 << 18, 128})),
-                   a.index_copy_(0, b, c));
-  BENCH_BOTH_MODES("add_dim1", (randn(kF32, {4096, 4096}), ints(kI64, 4096, {4096, 4096}), randn(kF32, {4096, 4096})),
-                   a.scatter_add_(1, b, c));
-  BENCH_BOTH_MODES("add_1024_bins", (randn(kF32, {1024}), ints(kI64, 1024, {1 << 24}), randn(kF32, {1 << 24})),
-                   a.scatter_add_(0, b, c));
-  BENCH_BOTH_MODES("add_1m_bins", (randn(kF32, {1 << 20}), ints(kI64, 1 << 20, {1 << 24}), randn(kF32, {1 << 24})),
-                   a.scatter_add_(0, b, c));
-  BENCH_BOTH_MODES("add_16m_bins", (randn(kF32, {1 << 24}), ints(kI64, 1 << 24, {1 << 24}), randn(kF32, {1 << 24})),
-                   a.scatter_add_(0, b, c));
-  BENCH_BOTH_MODES("add_sparse", (randn(kF32, {1 << 26}), ints(kI64, 1 << 26, {1 << 20}), randn(kF32, {1 << 20})),
-                   a.scatter_add_(0, b, c));
-#undef BENCH_BOTH_MODES
-}
-
-void add_nearby_indexing() {
-  BENCH_CASE("nearby/cumsum_rows_of_100_bf16", 0, (randn(kBF16, {1 << 20, 100})), a.cumsum(1));
-  BENCH_CASE("nearby/cumsum_holed_f32", 0, (holed(kF32, 8191, 8189)), a.cumsum(1));
-  BENCH_CASE("nearby/cumsum_3_columns_f32", 0, (randn(kF32, {64, 1 << 16, 3})), a.cumsum(1));
-  BENCH_CASE("nearby/cumsum_4_rows_f32", 0, (randn(kF32, {4, 1 << 24})), a.cumsum(0));
-  BENCH_CASE("nearby/cumsum_bool", 0, (mask(0.5, {1 << 25})), a.cumsum(0));
-  BENCH_CASE("nearby/cumsum_f64", 0, (randn(kF64, {1 << 25})), a.cumsum(0));
-  BENCH_CASE("nearby/cumprod_dim1_f32", 0, (randn(kF32, {8192, 8192})), a.cumprod(1));
-  BENCH_CASE("nearby/cummax_dim1_f32", 0, (randn(kF32, {8192, 4096})), a.cummax(1));
-  BENCH_CASE("nearby/embedding_odd_f16", 0, (randn(kF16, {50000, 1001}), ints(kI32, 50000, {64, 1024})),
-             at::embedding(a, b));
-  BENCH_CASE("nearby/index_select_points_f32", 0, (randn(kF32, {1 << 20, 3}), ints(kI64, 1 << 20, {1 << 23})),
-             a.index_select(0, b));
-  BENCH_CASE("nearby/gather_dim0_f32", 0, (randn(kF32, {4096, 4096}), ints(kI64, 4096, {4096, 4096})), a.gather(0, b));
-  BENCH_CASE("nearby/gather_rows_of_32_f16", 0, (randn(kF16, {1 << 20, 32}), ints(kI64, 32, {1 << 20, 32})),
-             a.gather(1, b));
-  BENCH_CASE("nearby/index_pairs_f32", 0,
-             (randn(kF32, {4096, 4096}), ints(kI64, 4096, {1 << 23}), ints(kI64, 4096, {1 << 23})), a.index({b, c}));
-  BENCH_CASE("nearby/index_rows_by_mask_f32", 0, (randn(kF32, {1 << 20, 64}), mask(0.5, {1 << 20})), a.index({b}));
-  BENCH_CASE("nearby/scatter_add_1_bin_f32", 0, (randn(kF32, {1024}), ints(kI64, 1, {1 << 23}), randn(kF32, {1 << 23})),
-             a.scatter_add_(0, b, c));
-  BENCH_CASE("nearby/scatter_add_4_of_1024_f16", 0,
-             (randn(kF16, {1024}), ints(kI64, 4, {1 << 20}), randn(kF16, {1 << 20})), a.scatter_add_(0, b, c));
-  BENCH_CASE("nearby/scatter_add_3_of_20000_f32", 0,
-             (randn(kF32, {20000}), ints(kI64, 3, {1 << 24}), randn(kF32, {1 << 24})), a.scatter_add_(0, b, c));
-  BENCH_CASE("nearby/scatter_add_short_lines_f32", 0,
-             (randn(kF32, {1 << 20, 4, 3}), ints(kI64, 4, {1 << 20, 4, 3}), randn(kF32, {1 << 20, 4, 3})),
-             a.scatter_add_(1, b, c));
-  BENCH_CASE("nearby/scatter_add_8_of_1m_f32", 0,
-             (randn(kF32, {1 << 20}), ints(kI64, 8, {1 << 23}), randn(kF32, {1 << 23})), a.scatter_add_(0, b, c));
-  BENCH_CASE("nearby/scatter_add_1m_bins_f64", 0,
-             (randn(kF64, {1 << 20}), ints(kI64, 1 << 20, {1 << 23}), randn(kF64, {1 << 23})), a.scatter_add_(0, b, c));
-  BENCH_CASE("nearby/scatter_amax_f32", 0,
-             (randn(kF32, {1 << 16}), ints(kI64, 1 << 16, {1 << 23}), randn(kF32, {1 << 23})),
-             a.scatter_reduce_(0, b, c, "amax"));
-  BENCH_CASE("nearby/index_add_10_rows_f32", 0,
-             (randn(kF32, {10, 64}), ints(kI64, 10, {1 << 20}), randn(kF32, {1 << 20, 64})), a.index_add_(0, b, c));
-  BENCH_CASE("nearby/index_add_few_rows_f16", 0,
-             (randn(kF16, {50000, 1024}), ints(kI64, 50000, {512}), randn(kF16, {512, 1024})), a.index_add_(0, b, c));
-  BENCH_CASE("nearby/index_add_points_f32", 0,
-             (randn(kF32, {1 << 18, 3}), ints(kI64, 1 << 18, {1 << 22}), randn(kF32, {1 << 22, 3})),
-             a.index_add_(0, b, c));
-  BENCH_CASE("nearby/bincount_u8", 0, (ints(kU8, 256, {1 << 25})), a.bincount());
-  BENCH_CASE("nearby/repeat_interleave", 0, (ints(kI64, 32, {1 << 20})), at::repeat_interleave(a));
-  BENCH_CASE("nearby/masked_select_sparse_f16", 0, (randn(kF16, {8192, 8192}), mask(0.01, {8192, 8192})),
-             a.masked_select(b));
-  BENCH_CASE("nearby/masked_select_transposed_f32", 0, (randn(kF32, {8192, 4096}).t(), mask(0.5, {4096, 8192})),
-             a.masked_select(b));
-  BENCH_CASE("nearby/nonzero_4d_f32", 0, (ints(kF32, 2, {16, 64, 128, 128})), a.nonzero());
-  BENCH_CASE("nearby/cat_odd_f16", 0, (randn(kF16, {8192, 4095}), randn(kF16, {8192, 4097})), at::cat(x, 1));
-  BENCH_CASE("nearby/cat_cache_step_bf16", 0, (randn(kBF16, {8, 32, 1023, 128}), randn(kBF16, {8, 32, 1, 128})),
-             at::cat(x, 2));
-  BENCH_CASE("nearby/cat_2048_transposed_f32", 0, (many(2048, [] { return randn(kF32, {48, 40}).t(); })), at::cat(x));
-  BENCH_CASE("nearby/stack_1024_columns_f32", 0, (many(1024, [] { return randn(kF32, {1 << 14}); })), at::stack(x, 1));
-  BENCH_CASE("nearby/stack_planes_u8", 0, (many(3, [] { return ints(kU8, 256, {8192, 4096}); })), at::stack(x, 2));
-  BENCH_CASE("nearby/pad_f16", 0, (randn(kF16, {64, 64, 126, 126})), at::constant_pad_nd(a, {1, 1, 1, 1}));
 }
 
 void add_matmul() {
@@ -339,20 +130,12 @@ int main(int argc, char** argv) {
     bench::add_elementwise();
     bench::add_copy();
     bench::add_reduce();
-    bench::add_scan();
-    bench::add_index();
-    bench::add_sort();
-    bench::add_select();
-    bench::add_mode();
-    bench::add_cat();
+    bench::add_index_cases();
+    bench::add_sort_cases();
     bench::add_matmul();
     bench::add_small();
     if (bench::device().is_cuda()) bench::add_transfer();
-    bench::add_deterministic();
     bench::add_nearby();
-    bench::add_nearby_indexing();
-    bench::add_nearby_sorting();
-    bench::add_lengths();
     benchmark::RunSpecifiedBenchmarks();
     bench::running() = {};
     return 0;

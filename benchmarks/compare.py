@@ -7,10 +7,11 @@ import statistics
 import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import groupby
 
 # An H100 80GB HBM3's measured copy rate, counting bytes read and bytes written.
 H100_BYTES_PER_MICROSECOND = 3.0e6
+# The families that the overall mean leaves out.
+ASIDE = ("small", "transfer", "repeats", "nearby")
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,14 @@ def table(cases: list[Case]) -> str:
     headings = ["floor", "target", "libtorch", "tensor", "speedup", "÷ target"]
     lines = [f"| {'case (microseconds)':<44} |" + "".join(f" {heading:>8} |" for heading in headings)]
     lines.append(f"|{'-' * 46}|" + "---------:|" * len(headings))
-    for family, grouped in groupby(cases, lambda case: case.family):
-        members = list(grouped)
+    for family in dict.fromkeys(case.family for case in sorted(cases, key=lambda case: case.family in ASIDE)):
+        members = [case for case in cases if case.family == family]
         lines += [
             row(case.name, [case.floor, case.target, case.libtorch, case.ours], [case.speedup(), case.over_target()])
             for case in members
         ]
         lines.append(summary(family, members))
-    large = [case for case in cases if case.family not in ("small", "transfer", "repeats", "nearby")]
+    large = [case for case in cases if case.family not in ASIDE]
     lines.append(summary("all but small, transfer, repeats and nearby", large))
     return "\n".join(lines)
 

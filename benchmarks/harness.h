@@ -25,6 +25,18 @@ namespace bench {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
+inline constexpr auto kU8 = at::kByte;
+inline constexpr auto kI8 = at::kChar;
+inline constexpr auto kI32 = at::kInt;
+inline constexpr auto kI64 = at::kLong;
+inline constexpr auto kF16 = at::kHalf;
+inline constexpr auto kBF16 = at::kBFloat16;
+inline constexpr auto kF32 = at::kFloat;
+inline constexpr auto kF64 = at::kDouble;
+
+void add_index_cases();
+void add_sort_cases();
+
 inline at::Device& device() {
   static at::Device chosen(at::kCPU);
   return chosen;

@@ -50,7 +50,7 @@ def draw(curves: Curves) -> str:
     width = len(OPERATIONS) * (WIDTH + MARGIN + 12) + 16
     height = HEIGHT + 2 * MARGIN + 10
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" style="font: 11px sans-serif">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
         text(width / 2, 14, "picoseconds for each element, against the length of the rows"),
     ]

@@ -47,18 +47,24 @@ class TileCombiner {
       load_values(layout_.operands, lines.offset(own, kValues, first), lines.step(kValues), count, values);
       find_slots(layout_.operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
       const bool crowded = Cell::kRetries && is_crowded(first_key + slots[0] * key_step);
+      [[maybe_unused]] uint32_t exponents[kBatch];
+      if constexpr (Cell::kPasses > 1) {
+#pragma unroll
+        for (int k = 0; k < kBatch; ++k) {
+          if (pass == 0 || slots[k] < 0) continue;
+          exponents[k] = scratch_ != nullptr ? scratch_[cell_of(line, slots[k])].exponent
+                                             : chip_[(first_key + slots[k] * key_step) << layout_.copies_log2].exponent;
+        }
+      }
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
         if (slots[k] < 0) continue;
-        const auto slot = static_cast<uint32_t>(slots[k]);
-        const uint32_t key = first_key + slot * key_step;
+        const uint32_t key = first_key + slots[k] * key_step;
         const CellTerm<T> term{math::bit_cast<T>(values[k]), first + (int64_t{k} << lines.pick_lanes_log2),
                                layout_.operands, layout_.rules};
         Cell cell = Cell::of(term);
         if constexpr (Cell::kPasses > 1) {
-          if (pass > 0)
-            cell = Cell::of(term, scratch_ != nullptr ? scratch_[cell_of(line, slot)].exponent
-                                                      : chip_[key << layout_.copies_log2].exponent);
+          if (pass > 0) cell = Cell::of(term, exponents[k]);
         }
         if (key == held_key) {
           cell.merge(held);
