@@ -15,8 +15,9 @@ TENSOR_INLINE int warp_number() { return static_cast<int>(threadIdx.x / kWarpThr
 /// The bytes of any value, in a form that needs no constructor and moves a register at a time.
 template <class T>
 struct alignas(T) Words {
-  static constexpr int kCount = sizeof(T) / sizeof(uint32_t);
-  static_assert(sizeof(T) % sizeof(uint32_t) == 0);
+  static constexpr int kWordBytes = sizeof(uint32_t);
+  static constexpr int kCount = sizeof(T) / kWordBytes;
+  static_assert(sizeof(T) % kWordBytes == 0);
 
   uint32_t word[kCount];
 

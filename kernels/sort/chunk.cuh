@@ -145,7 +145,7 @@ class Chunk {
     among += before & 0xFFFF;
 
     if (rows_.count == 1) {
-      if (state.rank - among < __popc(equal))
+      if (state.rank - among < static_cast<uint32_t>(__popc(equal)))
         copy_result<Bits>(rows_, row_, place, start_ + threadIdx.x * 32 + __fns(equal, 0, state.rank - among + 1));
       return;
     }

@@ -106,7 +106,8 @@ TENSOR_INLINE void write_wanted(const SortRows& rows, const Divider& count, int6
       __shared__ uint64_t warp_runs[kWarpThreads];
       if (lane_number() == 0) warp_runs[warp_number()] = run.order;
       __syncthreads();
-      run = longest_in_team({lane_number() * kWarpThreads < team ? warp_runs[lane_number()] : 0}, kWarpThreads);
+      run = longest_in_team({lane_number() * kWarpThreads < static_cast<int>(team) ? warp_runs[lane_number()] : 0},
+                            kWarpThreads);
     }
     rank = run.last();
   }
