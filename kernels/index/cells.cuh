@@ -128,8 +128,9 @@ struct ExactSumCell : CellDefaults {
   static constexpr int kLimbs = std::is_same_v<T, double> ? 3 : 2;
   static constexpr uint32_t kNotFinite = 2047;
 
-  uint32_t unused = 0;
+  /// First, which is where the host looks for it.
   uint32_t exponent = 0;
+  uint32_t unused = 0;
   /// If a term is not finite, the first two count the terms that could be +inf and those that could be -inf.
   uint64_t limbs[kLimbs] = {};
 
@@ -139,7 +140,7 @@ struct ExactSumCell : CellDefaults {
 
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term) {
     const auto bits = math::bit_cast<uint64_t>(term.scaled());
-    return {{}, 0, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
+    return {{}, bits == FloatSumCell<T>::kEmptyWord ? 0 : max(static_cast<uint32_t>(bits >> 52) & kNotFinite, 1U)};
   }
   TENSOR_INLINE static ExactSumCell of(const CellTerm<T>& term, uint32_t greatest) {
     const double x = term.scaled();

@@ -52,7 +52,7 @@ class TileCombiner {
 #pragma unroll
         for (int k = 0; k < kBatch; ++k) {
           if (pass == 0 || slots[k] < 0) continue;
-          exponents[k] = scratch_ != nullptr ? scratch_[cell_of(line, slots[k])].exponent
+          exponents[k] = scratch_ != nullptr ? layout_.exponents[cell_of(line, slots[k])]
                                              : chip_[(first_key + slots[k] * key_step) << layout_.copies_log2].exponent;
         }
       }

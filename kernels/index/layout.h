@@ -134,6 +134,8 @@ struct CombineLayout {
   CellRules rules;
   /// A cell for each slot in global memory, or null if each block has all the picks of its lines.
   char* cells;
+  /// For the second pass of an exact sum: those cells' exponents again, packed so that they stay in the cache.
+  const uint16_t* exponents;
   uint32_t cell_line_step;
   uint32_t cell_slot_step;
   /// The entries in shared memory, each with several copies of a cell. They are either the tile's slots, or a cache.

@@ -1,5 +1,6 @@
 #include "src/cuda/index.h"
 
+#include "src/core/elements.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/index_plan.h"
 #include "src/cuda/kernels.h"
@@ -46,6 +47,14 @@ void finish_scratch(const Queue& queue, const void* kernel, const CombinePlan& p
   });
 }
 
+Memory pack_exponents(const Queue& queue, const CombinePlan& plan, int64_t cell_bytes) {
+  constexpr int64_t kBytes = sizeof(uint16_t);
+  Memory packed = queue.allocate(plan.scratch_cells * kBytes);
+  copy_elements(queue.site(), {packed.data(), kShort, plan.scratch_cells, {1}},
+                {plan.layout.cells, kShort, plan.scratch_cells, {cell_bytes / kBytes}});
+  return packed;
+}
+
 void scatter_lines(const Queue& queue, const ScatterCall& call);
 
 /// Returns false if cells are not the way.
@@ -70,8 +79,11 @@ bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
                              ? Memory()
                              : queue.allocate_filled(plan->scratch_cells * compiled.cell_bytes, compiled.empty_word);
   layout.cells = scratch.data();
+  Memory exponents;
   for (layout.first_pass = 0; layout.first_pass < compiled.passes; layout.first_pass = layout.last_pass + 1) {
     layout.last_pass = layout.cells == nullptr ? compiled.passes - 1 : layout.first_pass;
+    if (layout.first_pass > 0) exponents = pack_exponents(queue, *plan, compiled.cell_bytes);
+    layout.exponents = reinterpret_cast<const uint16_t*>(exponents.data());
     queue.launch(compiled.tiles, plan->grid, layout);
   }
   if (layout.cells != nullptr) finish_scratch(queue, compiled.finish, *plan);
