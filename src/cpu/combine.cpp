@@ -16,10 +16,6 @@
 namespace tensor::cpu {
 namespace {
 
-constexpr int kValues = IndexCall::kValues;
-constexpr int kTable = IndexCall::kTable;
-constexpr int kIndex = IndexCall::kIndex;
-
 /// The most lines that are worked on side by side.
 constexpr int64_t kMostWidth = 256;
 /// Narrower rows do not repay a call to a vector loop.

@@ -12,10 +12,6 @@
 namespace tensor::cpu {
 namespace {
 
-constexpr int kValues = IndexCall::kValues;
-constexpr int kTable = IndexCall::kTable;
-constexpr int kIndex = IndexCall::kIndex;
-
 Tiling in_blocks(const Loop& loop) {
   const int64_t columns = std::min(loop.dims[0].size, kElementsPerThread);
   return {loop, {ceil_div(kBufferElements, columns), columns}};

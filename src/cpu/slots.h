@@ -4,6 +4,10 @@
 
 namespace tensor::cpu {
 
+inline constexpr int kValues = IndexCall::kValues;
+inline constexpr int kTable = IndexCall::kTable;
+inline constexpr int kIndex = IndexCall::kIndex;
+
 /// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
 class SlotFinder {
  public:

@@ -110,7 +110,7 @@ int64_t plan_tile(const Loop& loop, int y_dim, int64_t elements, TiledLayout& la
   constexpr int64_t kGrain = 16;
   const auto share = [&](int64_t other) { return std::max(elements / other / kGrain * kGrain, kGrain); };
   const int64_t tile_y = even_part(size_y, share(std::min(size_x, kSide)), kGrain);
-  const int64_t tile_x = even_part(size_x, std::bit_floor<uint64_t>(share(tile_y)), kWarpThreads);
+  const int64_t tile_x = even_part(size_x, power_below(share(tile_y)), kWarpThreads);
   layout.tile_x = narrow(tile_x);
   layout.tile_y = narrow(tile_y);
   int64_t shared_bytes = 0;
@@ -153,7 +153,7 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   TiledLayout& layout = plan.layout;
   // Several blocks of this size fit a multiprocessor, so some are loading while others store.
   constexpr int64_t kTileBytes = 16 << 10;
-  int64_t elements = std::bit_floor<uint64_t>(kTileBytes / std::min<int64_t>(staged_bytes, 8));
+  int64_t elements = power_below(kTileBytes / std::min<int64_t>(staged_bytes, 8));
   // Rows that end inside a sector have to be finished by the next tile before the cache gives up waiting.
   constexpr int64_t kUnalignedTileElements = 8192;
   if (!has_vectors(loop, 0, kernels::pack_width(elementSize(dtype))))
@@ -172,9 +172,8 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   // Lanes spread along x no further than leaves each of them a whole packet along y.
   const int64_t lanes_for_whole_packets =
       kBlockThreads / std::min<int64_t>(ceil_div(layout.tile_y, packets.steps()), kBlockThreads / kWarpThreads);
-  const int64_t lanes =
-      std::min<int64_t>(layout.tile_x / packets.width(),
-                        std::max<int64_t>(std::bit_ceil<uint64_t>(lanes_for_whole_packets), 2 * kWarpThreads));
+  const int64_t lanes = std::min<int64_t>(layout.tile_x / packets.width(),
+                                          std::max<int64_t>(power_above(lanes_for_whole_packets), 2 * kWarpThreads));
   // Narrow elements are read crosswise, which takes consecutive rows. A warp's stores to one row then have to fill
   // a sector by themselves.
   constexpr int64_t kSectorBytes = 32;

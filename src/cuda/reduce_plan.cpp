@@ -1,7 +1,8 @@
 #include "src/cuda/reduce_plan.h"
 
-#include <bit>
 #include <span>
+
+#include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
 namespace {
@@ -20,11 +21,7 @@ constexpr int64_t kLoadsWorthSplitting = 32;
 /// The offsets within a group of columns are 32 bits wide.
 constexpr int64_t kMaxColumnStride = 1 << 23;
 
-int64_t floor_power_of_two(int64_t n) {
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(n, 1)));
-}
-int64_t ceil_power_of_two(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
-int32_t log2_of(int64_t power_of_two) { return std::countr_zero<uint64_t>(power_of_two); }
+int64_t floor_power_of_two(int64_t n) { return power_below(std::max<int64_t>(n, 1)); }
 
 int64_t element_bytes(const Loop& loop) { return static_cast<int64_t>(elementSize(loop.dtypes[0])); }
 
@@ -109,7 +106,7 @@ ReducePlan plan_columns(const Loop& kept, const Loop& reduced, const char* input
   // Segments of this length use DRAM well. The threads left over share the rows, if there are enough rows.
   constexpr int64_t kSegmentBytes = 512;
   const int64_t rows = reduced.numel();
-  const int64_t useful_lanes = std::min(ceil_power_of_two(groups_per_line), kSegmentBytes / group_bytes);
+  const int64_t useful_lanes = std::min(power_above(groups_per_line), kSegmentBytes / group_bytes);
   const int64_t sharers =
       std::min(std::max<int64_t>(kBlockThreads / useful_lanes, 1), floor_power_of_two(run.size / kLoadsPerThread));
   const int64_t lanes = kBlockThreads / sharers;
@@ -148,7 +145,7 @@ MergePlan plan_merge(int64_t results, int64_t splits) {
   // Latency is all that counts here, so each thread gets one batch of loads if the block has enough threads.
   constexpr int64_t kSplitsPerThread = 4;
   const int64_t lanes =
-      kBlockThreads / std::min<int64_t>(ceil_power_of_two(ceil_div(splits, kSplitsPerThread)), kBlockThreads);
+      kBlockThreads / std::min<int64_t>(power_above(ceil_div(splits, kSplitsPerThread)), kBlockThreads);
   return {{static_cast<uint32_t>(splits), log2_of(lanes)}, ceil_div(results, lanes)};
 }
 

@@ -26,7 +26,7 @@ class Lookup {
       : site_{subscript.op, subscript.view.device()}, view_(impl_of(subscript.op, subscript.view)) {
     for (const Entry& entry : subscript.entries) {
       if (entry.index.dtype() != kBool) {
-        add({entry.dim, entry.index});
+        add(entry);
         continue;
       }
       int64_t dim = entry.dim;
@@ -49,8 +49,7 @@ class Lookup {
   std::pair<Tensor, Tensor> merge() const {
     const int64_t count = checked_numel(site_.op, index_sizes_);
     for (const Entry& entry : entries_) {
-      if (count > 0 && view_.sizes()[entry.dim] == 0)
-        fail<IndexError>(site_.op, "no index is in range for dimension ", entry.dim, " of ", view_.sizes());
+      if (count > 0) check_has_slots(site_.op, view_, entry.dim);
     }
     if (entries_.size() == 1 || count == 0) {
       return {table(view_.sizes()[entries_[0].dim], view_.strides()[entries_[0].dim]),

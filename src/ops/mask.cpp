@@ -12,8 +12,7 @@ using Kind = CompactCall::Kind;
 Selection survey(const Site& site, const Tensor& mask, bool counts) {
   if (mask.numel() == 0) return {};
   if (counts && site.device.is_cuda()) check_may_wait(site.op);
-  const bool dense = mask.dtype() == kBool && mask.is_contiguous();
-  const Tensor bools = dense ? mask : mask.to(kBool, /*non_blocking=*/false, /*copy=*/true, MemoryFormat::Contiguous);
+  const Tensor bools = mask.to(kBool, /*non_blocking=*/false, /*copy=*/false, MemoryFormat::Contiguous);
   return backend(site.device).survey(site, impl_of(site.op, bools).data(), mask.numel(), counts);
 }
 

@@ -7,19 +7,23 @@ namespace {
 
 std::atomic<bool> deterministic = false;
 
-void check_elements_index(const char* op, const TensorImpl& table, int64_t dim, const TensorImpl& index) {
-  bool fits = std::max<int64_t>(index.rank(), 1) == std::max<int64_t>(table.rank(), 1);
-  for (int64_t other = 0; fits && other < index.rank(); ++other)
-    fits = other == dim || index.sizes()[other] <= size_along(table, other);
-  if (!fits)
-    fail(op, "an index of sizes ", index.sizes(), " does not fit a tensor of sizes ", table.sizes(),
-         " apart from dimension ", dim);
-}
-
 }  // namespace
 
 void set_deterministic(bool enabled) { deterministic.store(enabled, std::memory_order_relaxed); }
 bool is_deterministic() { return deterministic.load(std::memory_order_relaxed); }
+
+bool fits_within(const TensorImpl& index, const TensorImpl& tensor, std::optional<int64_t> apart_from) {
+  if (std::max<int64_t>(index.rank(), 1) != std::max<int64_t>(tensor.rank(), 1)) return false;
+  for (int64_t dim = 0; dim < index.rank(); ++dim) {
+    if (dim != apart_from && index.sizes()[dim] > size_along(tensor, dim)) return false;
+  }
+  return true;
+}
+
+void check_has_slots(const char* op, const TensorImpl& table, int64_t dim) {
+  if (size_along(table, dim) == 0)
+    fail<IndexError>(op, "no index is in range for dimension ", dim, " of ", table.sizes());
+}
 
 void admit_index(Site& site, const TensorImpl& index) {
   if (index.dtype != kLong && index.dtype != kInt) fail(site.op, "indices must be int64 or int32, not ", index.dtype);
@@ -31,7 +35,10 @@ Picks::Picks(const Site& site, const TensorImpl& table, int64_t dim, Tensor inde
   const TensorImpl& entries = impl_of(site.op, index_);
   entries.numel() == 0 && shape == Shape::kElements ? admit_input(site_, entries) : admit_index(site_, entries);
   if (shape == Shape::kElements) {
-    if (entries.numel() > 0) check_elements_index(site.op, table, dim_, entries);
+    if (entries.numel() > 0 && !fits_within(entries, table, dim_)) {
+      fail(site.op, "an index of sizes ", entries.sizes(), " does not fit a tensor of sizes ", table.sizes(),
+           " apart from dimension ", dim_);
+    }
     sizes_ = entries.sizes();
     index_strides_ = entries.strides();
   } else {
@@ -41,9 +48,7 @@ Picks::Picks(const Site& site, const TensorImpl& table, int64_t dim, Tensor inde
     index_strides_ = Dims(sizes_.size(), 0);
     if (entries.rank() == 1) index_strides_[dim_] = entries.strides()[0];
   }
-  if (entries.numel() > 0 && size_along(table, dim_) == 0) {
-    fail<IndexError>(site.op, "no index is in range for dimension ", dim_, " of ", table.sizes());
-  }
+  if (entries.numel() > 0) check_has_slots(site.op, table, dim_);
 }
 
 bool Picks::plan(IndexCall& call, const View& values, const View& table) const {

@@ -11,6 +11,12 @@ inline int64_t size_along(const TensorImpl& tensor, int64_t dim) {
   return tensor.rank() == 0 ? 1 : tensor.sizes()[dim];
 }
 
+/// Whether `index` has the rank of `tensor`, and is no larger along any dimension but the one given.
+bool fits_within(const TensorImpl& index, const TensorImpl& tensor, std::optional<int64_t> apart_from = {});
+
+/// For a dimension that is about to be indexed: throws if it is empty.
+void check_has_slots(const char* op, const TensorImpl& table, int64_t dim);
+
 /// Throws unless `index` has a dtype for indices and the site can read it.
 void admit_index(Site& site, const TensorImpl& index);
 

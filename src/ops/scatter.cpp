@@ -53,10 +53,8 @@ struct ElementScatter {
         picks(update.site(), update.self(), dim, update.read(index), Shape::kElements) {
     if (!source.is_tensor() || index.numel() == 0) return;
     const TensorImpl& given = impl_of(op, source.tensor());
-    bool covers = std::max<int64_t>(given.rank(), 1) == std::max<int64_t>(index.dim(), 1);
-    for (int64_t other = 0; covers && other < index.dim(); ++other)
-      covers = index.size(other) <= size_along(given, other);
-    if (!covers) fail(op, "a source of sizes ", given.sizes(), " does not cover an index of sizes ", index.sizes());
+    if (!fits_within(impl_of(op, index), given))
+      fail(op, "a source of sizes ", given.sizes(), " does not cover an index of sizes ", index.sizes());
   }
 
   Tensor run(Combine combine) {
