@@ -132,6 +132,7 @@ int main(int argc, char** argv) {
     bench::add_reduce();
     bench::add_index_cases();
     bench::add_sort_cases();
+    bench::add_random_cases();
     bench::add_matmul();
     bench::add_small();
     if (bench::device().is_cuda()) bench::add_transfer();

@@ -1,5 +1,6 @@
 // Tensors past 2^31 elements. Each test needs about 5 GB.
 
+#include "kernels/math/philox.h"
 #include "tests/support/devices.h"
 #include "tests/support/layouts.h"
 
@@ -20,6 +21,20 @@ TEST_ON_DEVICES("a vector of over 2^31 elements", "[large]") {
   CHECK(x.unsqueeze(0).amax(0)[kBillions + 5].item<int>() == 3);
   check_values(x.slice(0, 5, std::nullopt, kBillions / 2) * 2, {4, 4, 6});
   CHECK(x.slice(0, 5, std::nullopt, kBillions / 2).sum().item<int>() == 7);
+}
+
+TEST_ON_DEVICES("random values past position 2^31, and a permutation whose tables fit no chip", "[large]") {
+  constexpr int64_t kTail = 1000;
+  const Tensor x = empty({kBillions + kTail}, dtype(kByte).device(device)).random_(Generator(1));
+  std::vector<Real> tail(kTail);
+  for (int64_t i = 0; i < kTail; ++i) tail[i] = math::RandomWords{1, 0}.word<uint32_t>(kBillions + i) >> 24;
+  check_values(x.slice(0, kBillions), tail);
+
+  if (device.is_cpu()) return;
+  constexpr int64_t kSize = 140000001;
+  const Tensor order = randperm(kSize, Generator(2), dtype(kInt).device(device));
+  CHECK(equal(order.cpu(), randperm(kSize, Generator(2), kInt)));
+  CHECK(x.slice(0, 0, kSize).zero_().index_fill_(0, order, 1).all().item<bool>());
 }
 
 TEST_ON_DEVICES("a transposed matrix of over 2^31 elements", "[large]") {

@@ -18,7 +18,9 @@
 #include "tensor/memory.h"
 #include "tensor/norm.h"
 #include "tensor/print.h"
+#include "tensor/random.h"
 #include "tensor/reduce.h"
+#include "tensor/sampling.h"
 #include "tensor/scan.h"
 #include "tensor/scatter.h"
 #include "tensor/sort.h"
@@ -46,6 +48,8 @@ class Tensor : public TensorBase,
                public detail::MaskMethods<Tensor>,
                public detail::IndexingMethods<Tensor>,
                public detail::SortMethods<Tensor>,
+               public detail::RandomMethods<Tensor>,
+               public detail::SamplingMethods<Tensor>,
                public detail::MatmulMethods<Tensor> {
  public:
   Tensor() = default;

@@ -14,6 +14,8 @@ inline constexpr int kBlockThreads = 256;
 inline constexpr int kMostBlockThreads = 1024;
 inline constexpr int kWarpThreads = 32;
 inline constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
+/// The most blocks in a cluster that every GPU with clusters can run.
+inline constexpr int kMostClusterBlocks = 8;
 /// The widest load or store.
 inline constexpr int kVectorBytes = 16;
 

@@ -41,6 +41,19 @@ struct alignas(min<int>(N * sizeof(T), kVectorBytes)) Pack {
   TENSOR_INLINE Pack<To, N> convert() const {
     if constexpr (std::is_same_v<To, T>) {
       return *this;
+#if __CUDA_ARCH__ >= 800
+    } else if constexpr (std::is_same_v<T, float> && math::kIsFloat16<To> && N % 2 == 0) {
+      Pack<To, N> pairs;
+#pragma unroll
+      for (int i = 0; i < N / 2; ++i) {
+        if constexpr (std::is_same_v<To, Half>) {
+          asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pairs.words[i]) : "f"((*this)[2 * i + 1]), "f"((*this)[2 * i]));
+        } else {
+          asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pairs.words[i]) : "f"((*this)[2 * i + 1]), "f"((*this)[2 * i]));
+        }
+      }
+      return pairs;
+#endif
     } else {
       return Pack<To, N>::from([&](int i) { return math::convert<To>((*this)[i]); });
     }

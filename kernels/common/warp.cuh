@@ -53,8 +53,8 @@ TENSOR_INLINE T from_lower_lane(const T& value, int distance) {
   return move_words(value, [=](uint32_t word) { return __shfl_up_sync(kAllLanes, word, distance); });
 }
 
-template <class Integer>
-TENSOR_INLINE Integer warp_sum(Integer value) {
+template <class T>
+TENSOR_INLINE T warp_sum(T value) {
 #pragma unroll
   for (int mask = kWarpThreads / 2; mask > 0; mask /= 2) value += from_opposite_lane(value, mask);
   return value;
@@ -75,13 +75,13 @@ TENSOR_INLINE Bits warp_or(Bits bits) {
 #endif
 }
 
-/// The sum over this lane and those below it.
-template <class Integer>
-TENSOR_INLINE Integer warp_prefix_sum(Integer value) {
+/// The sum over this lane and those below it in its team, an aligned power of two.
+template <class T>
+TENSOR_INLINE T warp_prefix_sum(T value, int team = kWarpThreads) {
 #pragma unroll
   for (int distance = 1; distance < kWarpThreads; distance *= 2) {
-    const Integer lower = from_lower_lane(value, distance);
-    if (lane_number() >= distance) value += lower;
+    const T lower = from_lower_lane(value, distance);
+    if ((lane_number() & (team - 1)) >= distance) value += lower;
   }
   return value;
 }

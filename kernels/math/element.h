@@ -23,6 +23,10 @@ inline constexpr int kDtypeCount = StoredTypes::kSize;
 template <class T>
 inline constexpr auto kDtypeOf = static_cast<ScalarType>(StoredTypes::kIndexOf<T>);
 
+/// The float dtypes alone, and the place of one among them.
+using FloatTypes = TypeList<Half, BFloat16, float, double>;
+constexpr int float_index(ScalarType dtype) { return static_cast<int>(dtype) - static_cast<int>(kHalf); }
+
 /// Calls `body.operator()<T>()` with the stored type of `dtype`.
 template <class Body>
 TENSOR_INLINE void dispatch(ScalarType dtype, Body&& body) {

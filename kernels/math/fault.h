@@ -12,9 +12,28 @@ enum class FaultKind : int32_t {
   kSourceTooShort,   ///< A mask selects `value` elements, and the source has `bound`.
   kBadRepeatCount,   ///< The count `value` is negative, or the total overflows with it.
   kWrongTotal,       ///< The counts add up to `value`, and the caller said `bound`.
+  kTooFewWeights,    ///< A row has `value` positive weights, and `bound` draws need one each.
+  kNoLogit,          ///< All the logits of row `value` are minus infinity.
+  kBadTopK,          ///< The value is negative.
+  // The value of each of these is a double.
+  kBadStd,
+  kBadProbability,
+  kBadWeight,
+  kBadLogit,
+  kBadTemperature,
+  kBadTopP,
+  // These are about the matrix at place `bound` of a batch. The value counts from 0.
+  kSingular,       ///< That pivot is 0.
+  kIndefinite,     ///< The leading minor that ends there is not positive.
+  kRankDeficient,  ///< That column or row depends on those before it.
+  kNotFinite,
+  kNotConverged,
 };
 
 struct Fault {
+  static constexpr Fault of_real(FaultKind kind, double value) { return {kind, __builtin_bit_cast(int64_t, value)}; }
+  constexpr double real() const { return __builtin_bit_cast(double, value); }
+
   FaultKind kind = FaultKind::kNone;
   int64_t value = 0;
   int64_t bound = 0;

@@ -11,6 +11,7 @@
 #include "src/core/join_call.h"
 #include "src/core/loop.h"
 #include "src/core/memory.h"
+#include "src/core/random_calls.h"
 #include "src/core/sort_calls.h"
 #include "tensor/device.h"
 
@@ -114,6 +115,12 @@ class Backend {
 
   virtual void sort(const Site& site, const SortCall& call) = 0;
   virtual void search(const Site& site, const SearchCall& call) = 0;
+
+  virtual void draw(const Site& site, const DrawCall& call) = 0;
+  virtual void shuffle(const Site& site, const ShuffleCall& call) = 0;
+  virtual void choose(const Site& site, const ChoiceCall& call) = 0;
+  virtual void check_races(const Site& site, const RaceResults& races) = 0;
+  virtual void sample_tokens(const Site& site, const TokenCall& call) = 0;
 
   /// Whether `gemm` takes this dtype. Every back end takes float32 and float64.
   virtual bool multiplies(ScalarType dtype) const = 0;

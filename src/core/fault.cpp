@@ -1,6 +1,7 @@
 #include "src/core/fault.h"
 
 #include "src/core/fail.h"
+#include "tensor/scalar.h"
 
 namespace tensor {
 
@@ -18,6 +19,37 @@ void throw_if_fault(const char* op, const math::Fault& fault) {
       fail(op, "the count ", fault.value, fault.value < 0 ? " is negative" : " overflows the total");
     case math::FaultKind::kWrongTotal:
       fail(op, "the counts add up to ", fault.value, ", but output_size is ", fault.bound);
+    case math::FaultKind::kTooFewWeights:
+      if (fault.value == 0) fail(op, "a row has no positive weight");
+      fail(op, "cannot draw ", fault.bound, " categories without replacement from ", fault.value,
+           " with positive weight");
+    case math::FaultKind::kNoLogit:
+      fail(op, "every logit of row ", fault.value, " is -inf");
+    case math::FaultKind::kBadTopK:
+      fail(op, "top_k must not be negative, and is ", fault.value);
+    case math::FaultKind::kBadStd:
+      fail(op, "std must be finite and not negative, and is ", Scalar(fault.real()));
+    case math::FaultKind::kBadProbability:
+      fail(op, "a probability must be from 0 to 1, and is ", Scalar(fault.real()));
+    case math::FaultKind::kBadWeight:
+      fail(op, "a weight must be finite and not negative, and is ", Scalar(fault.real()));
+    case math::FaultKind::kBadLogit:
+      fail(op, "a logit must be finite or -inf, and is ", Scalar(fault.real()));
+    case math::FaultKind::kBadTemperature:
+      fail(op, "the temperature must be finite and not negative, and is ", Scalar(fault.real()));
+    case math::FaultKind::kBadTopP:
+      fail(op, "top_p must be from 0 to 1, and is ", Scalar(fault.real()));
+    case math::FaultKind::kSingular:
+      fail(op, "matrix ", fault.bound, " of the batch is singular: pivot ", fault.value, " is 0");
+    case math::FaultKind::kIndefinite:
+      fail(op, "matrix ", fault.bound, " of the batch is not positive definite: its leading minor of order ",
+           fault.value + 1, " is not");
+    case math::FaultKind::kRankDeficient:
+      fail(op, "matrix ", fault.bound, " of the batch does not have full rank");
+    case math::FaultKind::kNotFinite:
+      fail(op, "matrix ", fault.bound, " of the batch has an element that is not finite");
+    case math::FaultKind::kNotConverged:
+      fail(op, "the iteration did not converge for matrix ", fault.bound, " of the batch");
   }
 }
 

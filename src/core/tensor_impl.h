@@ -81,7 +81,13 @@ struct TensorImpl : Recycled<TensorImpl> {
 struct Access {
   static TensorImpl* impl(const TensorBase& tensor) { return tensor.impl_.get(); }
   static const Handle<StorageImpl>& impl(const Storage& storage) { return storage.impl_; }
+  static GeneratorImpl* impl(const Generator& generator) { return generator.impl_.get(); }
 
+  static Generator wrap(std::shared_ptr<GeneratorImpl> impl) {
+    Generator generator;
+    generator.impl_ = std::move(impl);
+    return generator;
+  }
   static Tensor wrap(TensorImpl* impl) {
     Tensor tensor;
     tensor.impl_ = Handle<TensorImpl>(impl);

@@ -27,6 +27,12 @@ class CpuBackend final : public Backend {
   void sort(const Site& site, const SortCall& call) override;
   void search(const Site& site, const SearchCall& call) override;
 
+  void draw(const Site& site, const DrawCall& call) override;
+  void shuffle(const Site& site, const ShuffleCall& call) override;
+  void choose(const Site& site, const ChoiceCall& call) override;
+  void check_races(const Site& site, const RaceResults& races) override;
+  void sample_tokens(const Site& site, const TokenCall& call) override;
+
   bool multiplies(ScalarType dtype) const override { return dtype == kFloat || dtype == kDouble; }
   void gemm(const Site& site, const GemmCall& call) override;
 };

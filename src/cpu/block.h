@@ -3,6 +3,7 @@
 // CPU loops work on blocks small enough to stay in cache. An operand that is strided or of another dtype is first
 // gathered and converted into a buffer, so the SIMD kernels see only dense arrays of one type.
 
+#include "kernels/math/element.h"
 #include "src/core/loop.h"
 
 namespace tensor::cpu {
@@ -34,6 +35,10 @@ struct Block {
 inline Block dense_block(char* data, ScalarType dtype, Extent extent) {
   const auto bytes = static_cast<int64_t>(elementSize(dtype));
   return {data, dtype, extent.columns * bytes, bytes};
+}
+
+inline Block constant_block(const math::Number& number, ScalarType dtype) {
+  return {reinterpret_cast<char*>(const_cast<math::Number*>(&number)), dtype, 0, 0};
 }
 
 /// Copies between blocks whose elements have one size.

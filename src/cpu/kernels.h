@@ -42,11 +42,14 @@ struct ReduceKernel {
                  const int64_t* strides);
 };
 
+struct RandomKernels;
+
 struct Kernels {
   const char* name;
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
+  const RandomKernels& (*random)();
 };
 
 /// Those for the widest vectors that this CPU has.
@@ -57,6 +60,7 @@ const Kernels& kernels();
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);               \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype); \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
+  const RandomKernels& random_kernels();                                      \
   }
 
 TENSOR_DECLARE_KERNELS(baseline)

@@ -28,10 +28,6 @@ Tiling plan_blocks(const Loop& loop) {
   return {loop, {kRowBlockElements / columns, columns}, 0, row_dim};
 }
 
-Block constant_block(const math::Number& number, ScalarType dtype) {
-  return {reinterpret_cast<char*>(const_cast<math::Number*>(&number)), dtype, 0, 0};
-}
-
 /// Whether the loop is one dense row whose operands need no conversion.
 bool is_plain_row(const Loop& loop, ScalarType input_dtype, ScalarType output_dtype) {
   for (int operand = 0; operand < loop.operands; ++operand) {

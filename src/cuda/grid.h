@@ -16,6 +16,8 @@ struct Grid {
   int64_t splits = 1;
   int64_t shared_bytes = 0;
   int64_t threads = kernels::kBlockThreads;
+  /// Consecutive blocks that run together and reach each other's shared memory. See Queue::most_cluster_blocks.
+  int64_t cluster = 1;
 };
 
 template <class Layout>

@@ -50,20 +50,25 @@ Queue::~Queue() noexcept(false) {
 }
 
 void Queue::launch_with(const void* kernel, const Grid& grid, void** arguments) const {
+  if (grid.blocks > INT32_MAX) fail(site_.op, "the work takes ", grid.blocks, " blocks, more than a GPU can launch");
   if (grid.shared_bytes > kPlainSharedBytes - kStaticSharedBytes) {
     // Always the same limit, so that threads do not lower it under each other.
     check(site_.op, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                          static_cast<int>(most_shared_bytes())));
   }
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[2] = {};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.splits)),
                                   dim3(static_cast<unsigned>(grid.threads)),
                                   static_cast<size_t>(grid.shared_bytes),
                                   stream_.handle(),
-                                  &overlap,
-                                  gpu_.overlaps_launches() ? 1U : 0U};
+                                  attributes,
+                                  grid.cluster > 1           ? 2U
+                                  : gpu_.overlaps_launches() ? 1U
+                                                             : 0U};
   const cudaError_t status = cudaLaunchKernelExC(&config, kernel, arguments);
   if (status != cudaErrorMemoryAllocation) return check(site_.op, status);
   // A kernel's first launch loads it, which takes memory.

@@ -20,6 +20,9 @@ class Queue {
   /// The most dynamic shared memory that a block can have.
   int64_t most_shared_bytes() const { return gpu_.most_shared_bytes(); }
 
+  /// Clusters came with Hopper, as overlapping launches did.
+  int64_t most_cluster_blocks() const { return gpu_.overlaps_launches() ? kernels::kMostClusterBlocks : 1; }
+
   /// Scratch memory for the work queued while it lives.
   Memory allocate(int64_t bytes) const { return gpu_.allocator().allocate(site_.op, bytes, &stream_); }
   /// The same, with `word` in every eight bytes.

@@ -2,32 +2,10 @@
 
 #include "src/core/scalar.h"
 #include "src/ops/copy.h"
-#include "src/ops/output.h"
+#include "src/ops/target.h"
 
 namespace tensor {
 namespace {
-
-/// Where a factory's result goes, and as what.
-struct Target {
-  Site site;
-  ScalarType dtype;
-  Destination destination;
-  MemoryFormat format;
-  bool pinned = false;
-};
-
-Target fresh(const char* op, const TensorOptions& options, ScalarType fallback = get_default_dtype()) {
-  return {{op, resolve(op, options.device())},
-          options.dtype_opt().value_or(fallback),
-          {},
-          options.memory_format_opt().value_or(MemoryFormat::Contiguous),
-          options.pinned_memory()};
-}
-
-Target existing(const char* op, const Tensor& out) {
-  const TensorImpl& tensor = impl_of(op, out);
-  return {{op, tensor.device()}, tensor.dtype, into(out), MemoryFormat::Contiguous};
-}
 
 Tensor make_full(const Target& target, IntArrayRef sizes, const Scalar& value) {
   const Dims strides = dense_strides(target.site.op, sizes, target.format);
@@ -41,10 +19,10 @@ Tensor make_full(const Target& target, IntArrayRef sizes, const Scalar& value) {
 Tensor make_like(const char* op, const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format,
                  const std::optional<Scalar>& value) {
   const TensorImpl& model = impl_of(op, self);
-  const Target target = fresh(op, self.options().memory_format(MemoryFormat::Preserve).merge_in(options));
+  const Target target = fresh_like(op, self, options, format);
   if (value) check_fits(op, *value, target.dtype);
-  Tensor result = allocate(op, model.sizes(), strides_like(op, model, format.value_or(target.format)), target.dtype,
-                           target.site.device, target.pinned);
+  Tensor result = allocate(op, model.sizes(), strides_like(op, model, target.format), target.dtype, target.site.device,
+                           target.pinned);
   if (value) fill_elements(target.site, impl_of(op, result).view(), *value);
   return result;
 }

@@ -350,6 +350,26 @@ TEST_ON_DEVICES("sorting conforms", "[conformance]") {
   CONFORMS(each_dtype, bucketize(a, std::get<0>(b[0][0].sort()), false, true));
 }
 
+// The two libraries draw different values, so these leave chance no room.
+TEST_ON_DEVICES("random operations conform", "[conformance]") {
+  CONFORMS(each_dtype, normal(a, 0.0));
+  CONFORMS(each_dtype, normal(a.contiguous(), zeros_like(b[0])));
+  CONFORMS(each_dtype, a.clone().normal_(2, 0));
+  CONFORMS(each_dtype, a.clone().uniform_(2, 2));
+  CONFORMS(each_dtype, a.clone().random_(1, 2));
+  CONFORMS(each_dtype, a.clone().bernoulli_((b > 2) * 1.0));
+  CONFORMS(each_dtype, a.clone().exponential_(2) >= 0);
+  CONFORMS(each_dtype, a.clone().geometric_(0.5) >= 1);
+  CONFORMS(each_dtype, a.contiguous().bernoulli(1.0));
+  CONFORMS(each_dtype, rand_like(a) < 1);
+  CONFORMS(each_dtype, randint_like(a, 1, 2));
+  CONFORMS(each_dtype, randint(1, {2, 3}, a.options()));
+  CONFORMS(each_dtype, randint(1, {2, 3}, a.device()));
+  CONFORMS(each_dtype, std::get<0>(randperm(9, a.device()).sort()));
+  CONFORMS(each_dtype, std::get<0>(b[0].multinomial(6).sort()));
+  CONFORMS(each_dtype, multinomial(b[0][0].narrow(0, 0, 1), 3, true));
+}
+
 TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.reshape({6, -1}));
   CONFORMS(each_dtype, a.flatten(1));

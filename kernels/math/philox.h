@@ -1,0 +1,109 @@
+#pragma once
+
+// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with its key and counter laid out as cuRAND's are.
+// Users store seeds, so nothing that turns these words into values may change: docs/random.md is the contract.
+
+#include <cstdint>
+
+#include "kernels/math/portable.h"
+
+namespace tensor::math {
+
+/// The two halves of a product.
+template <class Word>
+struct WideProduct {
+  Word high;
+  Word low;
+};
+
+TENSOR_INLINE WideProduct<uint32_t> multiply_wide(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  // These become one instruction. From a 64-bit product the compiler makes two.
+  return {__umulhi(a, b), a * b};
+#else
+  const uint64_t product = uint64_t{a} * b;
+  return {static_cast<uint32_t>(product >> 32), static_cast<uint32_t>(product)};
+#endif
+}
+
+TENSOR_INLINE WideProduct<uint64_t> multiply_wide(uint64_t a, uint64_t b) {
+  const auto product = __uint128_t{a} * b;
+  return {static_cast<uint64_t>(product >> 64), static_cast<uint64_t>(product)};
+}
+
+struct PhiloxBlock {
+  static constexpr int kWords = 4;
+
+  /// Word `i` of 32 or of 64 bits, the low half first.
+  template <class Word>
+  TENSOR_INLINE Word word(int i) const {
+    if constexpr (sizeof(Word) == sizeof(uint32_t)) {
+      return words[i];
+    } else {
+      return words[2 * i] | Word{words[2 * i + 1]} << 32;
+    }
+  }
+
+  uint32_t words[kWords];
+};
+
+template <class Word>
+inline constexpr int kWordsPerBlock = sizeof(PhiloxBlock) / sizeof(Word);
+
+/// The words of one call: those of `curand_init(seed, subsequence, 0, &state)`.
+struct RandomWords {
+  TENSOR_INLINE PhiloxBlock block(uint64_t number) const {
+    PhiloxBlock block{{low(number), high(number), low(subsequence), high(subsequence)}};
+    scramble(block.words);
+    return block;
+  }
+
+  /// Turns a counter into its block. A Lane is a word, or a vector of them.
+  template <class Lane>
+  TENSOR_INLINE void scramble(Lane (&words)[PhiloxBlock::kWords]) const {
+    constexpr int kRounds = 10;
+#ifndef __CUDACC__
+#pragma GCC unroll kRounds
+#endif
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      const WideProduct<Lane> first = multiply_wide(0xD2511F53U, words[0]);
+      const WideProduct<Lane> second = multiply_wide(0xCD9E8D57U, words[2]);
+      words[0] = second.high ^ words[1] ^ (low(seed) + round * 0x9E3779B9);
+      words[2] = first.high ^ words[3] ^ (high(seed) + round * 0xBB67AE85);
+      words[1] = second.low;
+      words[3] = first.low;
+    }
+  }
+
+  /// One word. A position that needs more takes them from attempts 1 to 255, which lie 2^56 blocks apart.
+  template <class Word>
+  TENSOR_INLINE Word word(uint64_t position, uint64_t attempt = 0) const {
+    const PhiloxBlock whole = block(position / kWordsPerBlock<Word> + (attempt << 56));
+    Word chosen = whole.word<Word>(0);
+    TENSOR_UNROLL
+    for (int i = 1; i < kWordsPerBlock<Word>; ++i) {
+      if (static_cast<int>(position % kWordsPerBlock<Word>) == i) chosen = whole.word<Word>(i);
+    }
+    return chosen;
+  }
+
+  uint64_t seed;
+  uint64_t subsequence;
+
+ private:
+  TENSOR_INLINE static uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
+  TENSOR_INLINE static uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
+};
+
+/// Where a kernel finds its words.
+struct RandomSource {
+  TENSOR_INLINE RandomWords open() const {
+    return base == nullptr ? words : RandomWords{base->seed, base->subsequence + words.subsequence};
+  }
+
+  RandomWords words;
+  /// If set, a seed in the device's memory and an offset to add, so that a replayed launch can draw afresh.
+  const RandomWords* base = nullptr;
+};
+
+}  // namespace tensor::math

@@ -1,0 +1,204 @@
+#pragma once
+
+// From random words to standard variates. Only exactly rounded operations appear, so every device gets the same bits.
+// The float polynomials are minimax fits, good to about an ulp, and the double ones are Taylor series.
+
+#include <numbers>
+
+#include "kernels/math/elementary.h"
+
+namespace tensor::math {
+
+template <class T>
+using WordOf = UnsignedOfSize<sizeof(T)>;
+
+template <class T>
+inline constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+
+/// 2^-32 or 2^-64.
+template <class T>
+inline constexpr T kWordStep = sizeof(T) == 4 ? 0x1p-32 : 0x1p-64;
+
+/// `first + x * (second + x * ...)`.
+template <class T, class... Rest>
+TENSOR_INLINE T polynomial(T x, T first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return first;
+  } else {
+    return fma(polynomial(x, rest...), x, first);
+  }
+}
+
+/// The sum of `Series::term(k) * x^(k - First)` for k from First to Last.
+template <class Series, int First, int Last>
+TENSOR_INLINE double power_series(double x) {
+  constexpr double kTerm = Series::term(First);
+  if constexpr (First == Last) {
+    return kTerm;
+  } else {
+    return fma(power_series<Series, First + 1, Last>(x), x, kTerm);
+  }
+}
+
+constexpr double power_over_factorial(double base, int n) {
+  return n == 0 ? 1 : power_over_factorial(base, n - 1) * base / n;
+}
+
+struct AtanhSeries {
+  static constexpr double term(int k) { return 2.0 / (2 * k + 1); }
+};
+template <int Parity>
+struct QuarterTurnSeries {
+  static constexpr double term(int k) {
+    return (k % 2 == 0 ? 1 : -1) * power_over_factorial(std::numbers::pi / 2, 2 * k + Parity);
+  }
+};
+struct PowerOfTwoSeries {
+  static constexpr double term(int k) { return power_over_factorial(std::numbers::ln2, k); }
+};
+
+/// log(1 + x), for 1 + x from the root of 1/2 to that of 2.
+TENSOR_INLINE float log_near_one(float x) {
+  return fma(x * x,
+             polynomial(x, -0.499999911F, 0.333339512F, -0.250017554F, 0.199620679F, -0.165704951F, 0.149180025F,
+                        -0.14307642F, 0.0873491168F),
+             x);
+}
+TENSOR_INLINE double log_near_one(double x) {
+  const double ratio = x / (2 + x);
+  return ratio * power_series<AtanhSeries, 0, 10>(ratio * ratio);
+}
+
+/// 2^x, for x from -1/2 to 1/2.
+TENSOR_INLINE float exp2_near_zero(float x) {
+  return polynomial(x, 1.0F, 0.693147182F, 0.240226477F, 0.0555033237F, 0.00961843692F, 0.00133988785F,
+                    0.000153533751F);
+}
+TENSOR_INLINE double exp2_near_zero(double x) { return power_series<PowerOfTwoSeries, 0, 13>(x); }
+
+template <class T>
+struct Point {
+  T x;
+  T y;
+};
+
+/// The cosine and sine of `turn` quarter turns, from -1 to 1.
+TENSOR_INLINE Point<float> on_circle(float turn) {
+  const float square = turn * turn;
+  return {polynomial(square, 1.0F, -1.23369884F, 0.253653198F, -0.0208139643F, 0.000859688153F),
+          turn * polynomial(square, 1.57079637F, -0.645963728F, 0.0796896815F, -0.00467376597F, 0.000151484885F)};
+}
+TENSOR_INLINE Point<double> on_circle(double turn) {
+  const double square = turn * turn;
+  return {power_series<QuarterTurnSeries<0>, 0, 10>(square), turn * power_series<QuarterTurnSeries<1>, 0, 10>(square)};
+}
+
+/// A positive normal number as 2^exponent * (1 + excess), with the second factor as near to 1 as it can be.
+template <class T>
+struct Factored {
+  TENSOR_INLINE explicit Factored(T value) {
+    using Signed = std::make_signed_t<WordOf<T>>;
+    const auto bits = bit_cast<Signed>(value);
+    const Signed whole = (bits - bit_cast<Signed>(std::numbers::sqrt2_v<T> / 2)) >> kFractionBits<T>;
+    exponent = static_cast<int32_t>(whole);
+    excess = bit_cast<T>(bits - whole * (Signed{1} << kFractionBits<T>)) - 1;
+  }
+
+  TENSOR_INLINE T log() const { return fma(static_cast<T>(exponent), std::numbers::ln2_v<T>, log_near_one(excess)); }
+
+  int32_t exponent;
+  T excess;
+};
+
+/// 2^x as 2^exponent * factor, with the factor near 1. The magnitude of x is below 2^22.
+template <class T>
+struct PowerOfTwo {
+  TENSOR_INLINE explicit PowerOfTwo(T x) {
+    // Adding this leaves the nearest integer in the low bits.
+    constexpr auto kRounder = static_cast<T>(WordOf<T>{3} << (kFractionBits<T> - 1));
+    const T rounded = x + kRounder;
+    exponent = static_cast<int32_t>(bit_cast<WordOf<T>>(rounded) - bit_cast<WordOf<T>>(kRounder));
+    factor = exp2_near_zero(x - (rounded - kRounder));
+  }
+
+  int32_t exponent;
+  T factor;
+};
+
+/// 2^exponent, which has to be a normal number.
+template <class T>
+TENSOR_INLINE T two_to_the(int32_t exponent) {
+  return bit_cast<T>(static_cast<WordOf<T>>(exponent + std::numeric_limits<T>::max_exponent - 1) << kFractionBits<T>);
+}
+
+/// 2^x for any x.
+template <class T>
+TENSOR_INLINE T portable_exp2(T x) {
+  constexpr T kBeyondRange = 3 * std::numeric_limits<T>::max_exponent / 2;
+  const PowerOfTwo<T> power(least(greatest(x, -kBeyondRange), kBeyondRange));
+  return power.factor * two_to_the<T>(power.exponent >> 1) * two_to_the<T>((power.exponent + 1) >> 1);
+}
+
+/// On [0, 1), from as many of the high bits as T holds.
+template <class T>
+TENSOR_INLINE T unit_uniform(WordOf<T> word) {
+  constexpr int kDropped = 8 * sizeof(T) - std::numeric_limits<T>::digits;
+  return static_cast<T>(static_cast<std::make_signed_t<WordOf<T>>>(word >> kDropped)) *
+         (kWordStep<T> * (1 << kDropped));
+}
+
+/// On (0, 1]: the middle of the word's step, rounded.
+template <class T>
+TENSOR_INLINE T positive_uniform(WordOf<T> word) {
+  return fma(static_cast<T>(word), kWordStep<T>, kWordStep<T> / 2);
+}
+
+/// On (-1, 1) before rounding, from all but the highest bit, and never 0.
+template <class T>
+TENSOR_INLINE T signed_uniform(WordOf<T> word) {
+  return static_cast<T>(static_cast<std::make_signed_t<WordOf<T>>>(word << 1 | 1)) * (2 * kWordStep<T>);
+}
+
+/// Minus the logarithm of the middle of the word's step. It is positive, and as fine near 0 as the words are.
+template <class T>
+TENSOR_INLINE T standard_exponential(WordOf<T> word) {
+  Factored<T> uniform(positive_uniform<T>(word));
+  const T distance_to_one = positive_uniform<T>(~word);
+  uniform.excess = uniform.exponent == 0 ? -distance_to_one : uniform.excess;
+  return -uniform.log();
+}
+
+/// The exactly rounded root of 0 or of a number from 2^-100 to 2^100.
+template <class T>
+TENSOR_INLINE T moderate_sqrt(T x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float>) {
+    // The steps of sqrt, without its branch for other numbers.
+    float reciprocal;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(fmaxf(x, 0x1p-100F)));
+    const float root = x * reciprocal;
+    return fma(fma(-root, root, x), reciprocal / 2, root);
+  } else
+#endif
+    return sqrt(x);
+}
+
+/// Box and Muller's two variates. The angle covers the right half of the circle, and its highest bit turns that over.
+template <class T>
+TENSOR_INLINE Point<T> standard_normals(WordOf<T> radial, WordOf<T> angular) {
+  constexpr WordOf<T> kSign = ~(~WordOf<T>{0} >> 1);
+  const T radius = moderate_sqrt(-2 * Factored<T>(positive_uniform<T>(radial)).log());
+  const T turned = bit_cast<T>(bit_cast<WordOf<T>>(radius) ^ (angular & kSign));
+  const Point<T> direction = on_circle(signed_uniform<T>(angular));
+  return {turned * direction.x, turned * direction.y};
+}
+
+/// The tangent of an angle within an eighth of a turn of 0, or by the highest bit its reciprocal.
+template <class T>
+TENSOR_INLINE T standard_cauchy(WordOf<T> word) {
+  const Point<T> point = on_circle(signed_uniform<T>(word) / 2);
+  const bool steep = word >> (8 * sizeof(T) - 1) != 0;
+  return (steep ? point.x : point.y) / (steep ? point.y : point.x);
+}
+
+}  // namespace tensor::math

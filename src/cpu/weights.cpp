@@ -1,0 +1,103 @@
+#include <memory>
+#include <numeric>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/parallel.h"
+#include "src/cpu/typed.h"
+
+namespace tensor::cpu {
+namespace {
+
+using math::kWeightGroup;
+
+template <class T>
+class WeightRow {
+ public:
+  WeightRow(const Site& site, const ChoiceCall& call, int64_t row, double* running)
+      : site_(site),
+        call_(call),
+        row_(row),
+        weights_(call.rows.weights_of<T>(row)),
+        scale_(call.rows.scale(row)),
+        groups_(ceil_div(call.rows.length, kWeightGroup)),
+        running_(running) {}
+
+  void sum(int64_t first, int64_t last) const {
+    for (int64_t group = first; group < last; ++group) {
+      running_[group] = with_group(group, [&](const T* weights) { return math::sum_group(weights, scale_); });
+      if (math::is_nan(running_[group]))
+        throw_if_fault(site_.op, math::find_bad_weight(weights_ + group * kWeightGroup));
+    }
+  }
+
+  void accumulate() const {
+    std::partial_sum(running_, running_ + groups_, running_);
+    if (total() == 0) throw_if_fault(site_.op, {math::FaultKind::kTooFewWeights, 0, 1});
+  }
+
+  void draw(int64_t first, int64_t last) const {
+    const math::WeightedRows& rows = call_.rows;
+    const math::RandomWords words = call_.source.open();
+    for (int64_t draw = first; draw < last; ++draw) {
+      const math::Share share = math::find_share(running_, groups_, rows.target(words, row_, draw, total()));
+      rows.output[row_ * rows.count + draw] = with_group(share.index, [&](const T* weights) {
+        return math::pick_in_group(weights_, rows.length, share.index * kWeightGroup, weights, scale_, share.target);
+      });
+    }
+  }
+
+ private:
+  double total() const { return running_[groups_ - 1]; }
+
+  template <class Body>
+  auto with_group(int64_t group, const Body& body) const {
+    const T* first = weights_ + group * kWeightGroup;
+    const int64_t left = call_.rows.length - group * kWeightGroup;
+    if (left >= kWeightGroup) return body(first);
+    T padded[kWeightGroup] = {};
+    std::copy_n(first, left, padded);
+    return body(padded);
+  }
+
+  const Site& site_;
+  const ChoiceCall& call_;
+  int64_t row_;
+  const T* weights_;
+  double scale_;
+  int64_t groups_;
+  double* running_;
+};
+
+template <class T>
+void choose_from(const Site& site, const ChoiceCall& call) {
+  constexpr int64_t kCostOfDraw = 64;
+  const math::WeightedRows& rows = call.rows;
+  const int64_t groups = ceil_div(rows.length, kWeightGroup);
+  // A lone row is shared by the threads instead, as a nested loop stays on its thread.
+  parallel_for(rows.rows, rows.rows * (rows.length + rows.count * kCostOfDraw), [&](int64_t first, int64_t last) {
+    const auto running = std::make_unique_for_overwrite<double[]>(groups);
+    for (int64_t number = first; number < last; ++number) {
+      const WeightRow<T> row(site, call, number, running.get());
+      parallel_for(groups, rows.length, [&](int64_t from, int64_t to) { row.sum(from, to); });
+      row.accumulate();
+      parallel_for(rows.count, rows.count * kCostOfDraw, [&](int64_t from, int64_t to) { row.draw(from, to); });
+    }
+  });
+}
+
+}  // namespace
+
+void CpuBackend::choose(const Site& site, const ChoiceCall& call) {
+  math::with_type_at(math::FloatTypes(), math::float_index(call.dtype), [&]<class T>() { choose_from<T>(site, call); });
+}
+
+void CpuBackend::check_races(const Site& site, const RaceResults& races) {
+  with_index_type(races.dtype, [&]<class Time>() {
+    const auto* times = reinterpret_cast<const Time*>(races.times);
+    for (int64_t row = 0; row < races.rows; ++row)
+      throw_if_fault(site.op,
+                     math::check_finishers(times + row * races.length, races.order + row * races.count, races.count));
+  });
+}
+
+}  // namespace tensor::cpu
