@@ -6,6 +6,15 @@
 
 namespace tensor::kernels {
 
+TENSOR_INLINE uint32_t warp_max(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, value);
+#else
+  for (int mask = 1; mask < kWarpThreads; mask *= 2) value = max(value, from_opposite_lane(value, mask));
+  return value;
+#endif
+}
+
 /// The sum over this thread and those before it. There has to be a barrier between one call and the next.
 template <class T>
 TENSOR_INLINE T block_prefix_sum(T value) {

@@ -12,7 +12,7 @@ namespace tensor::kernels {
 
 /// The logits from `low` to `high`, both included.
 struct Band {
-  TENSOR_INLINE bool holds(float logit) const { return logit >= low && logit <= high; }
+  TENSOR_INLINE bool holds(float logit) const { return (logit >= low) & (logit <= high); }
 
   float low;
   float high;
@@ -77,15 +77,28 @@ class LogitRow {
         length_(static_cast<uint32_t>(rows.length)),
         position_bits_(static_cast<int>(std::bit_width(length_))) {}
 
-  /// The whole cluster calls this first. `keys` are zeroed. A NaN makes the top a NaN.
-  TENSOR_INLINE Band find_band(uint32_t (&keys)[2]) {
+  /// The whole cluster calls this first, for a band that holds the `top_k` greatest logits, or all of them if that is
+  /// 0. `keys` are zeroed. A NaN makes its top a NaN.
+  TENSOR_INLINE Band find_band(int64_t top_k, uint32_t (&keys)[2]) {
     float least = math::kInfinity<float>;
-    for_each([&](float logit, uint32_t /*position*/) {
-      own_peak_ = math::greatest(own_peak_, logit);
-      least = fminf(least, logit);
-    });
-    atomicMax(&keys[0], ~key_of(least));
-    atomicMax(&keys[1], key_of(own_peak_));
+    for_each(
+        [&](float logit, uint32_t /*position*/) {
+          own_peak_ = math::greatest(own_peak_, logit);
+          least = fminf(least, logit);
+        },
+        [](const auto& /*pack*/) { return true; });
+    // The peaks of k teams of lanes are k logits, so the least of them leaves few others above it.
+    if (const int64_t threads = Cluster::size() * blockDim.x; top_k > 0 && top_k <= threads) {
+      least = own_peak_;
+      for (int team = 1; team < kWarpThreads && 2 * team * top_k <= threads; team *= 2)
+        least = fmaxf(least, from_opposite_lane(least, team));
+    }
+    const uint32_t lowest = warp_max(~key_of(least));
+    const uint32_t highest = warp_max(key_of(own_peak_));
+    if (lane_number() == 0) {
+      atomicMax(&keys[0], lowest);
+      atomicMax(&keys[1], highest);
+    }
     Cluster::synchronize();
     uint32_t low = 0;
     Cluster::for_each_block([&](uint32_t block) {
@@ -114,9 +127,16 @@ class LogitRow {
   TENSOR_INLINE void for_each_in(const Band& band, const Body& body) const {
     // Few tokens are near the top, so most threads have none and read nothing.
     if (own_peak_ < band.low) return;
-    for_each([&](float logit, uint32_t position) {
-      if (band.holds(logit)) body(logit, position);
-    });
+    for_each(
+        [&](float logit, uint32_t position) {
+          if (band.holds(logit)) body(logit, position);
+        },
+        [&](const Pack<T, kWidth>& pack) {
+          bool any = false;
+#pragma unroll
+          for (int i = 0; i < kWidth; ++i) any |= band.holds(math::widen(pack[i]));
+          return any;
+        });
   }
 
   /// It grows along the row's order.
@@ -129,8 +149,9 @@ class LogitRow {
   /// The low bits of a float that a T does not have.
   static constexpr int kZeroBits = math::kFractionBits<float> - math::kFractionBits<T>;
 
-  template <class Body>
-  TENSOR_INLINE void for_each(const Body& body) const {
+  /// It skips whole vectors that are not `wanted`.
+  template <class Body, class Wanted>
+  TENSOR_INLINE void for_each(const Body& body, const Wanted& wanted) const {
     constexpr int kLoads = 16 / kWidth;
     const uint32_t thread = Cluster::rank() * blockDim.x + threadIdx.x;
     const uint32_t threads = Cluster::size() * blockDim.x;
@@ -144,7 +165,7 @@ class LogitRow {
       for (int k = 0; k < kLoads; ++k) packs[k] = vectors[min(first + k * threads, count - 1)];
 #pragma unroll
       for (int k = 0; k < kLoads; ++k) {
-        if (first + k * threads >= count) break;
+        if (first + k * threads >= count || !wanted(packs[k])) continue;
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) body(math::widen(packs[k][i]), head + (first + k * threads) * kWidth + i);
       }
@@ -246,7 +267,7 @@ __global__ void __launch_bounds__(kMostTokenThreads, 2) sample_tokens(const __gr
   const int64_t number = layout.first_row + Cluster::number();
   const math::TokenRule rule = layout.rows.rule(number);
   LogitRow<T> row(layout.rows, number);
-  const Band band = row.find_band(end_keys);
+  const Band band = row.find_band(rule.is_greedy() ? 1 : rule.top_k, end_keys);
   math::Fault fault = rule.check();
   if (fault.kind == FaultKind::kNone) fault = math::check_peak(band.high, number);
   if (fault.kind == FaultKind::kNone) {
