@@ -1,7 +1,7 @@
 #pragma once
 
 // Counts and masses of tokens in bins that all the blocks of a cluster fill. Each block fills a copy of its own, and
-// then adds up all the copies, so one barrier leaves every block knowing the same.
+// then adds up all the copies, so one barrier leaves every block knowing the same. A thread owns one bin.
 
 #include "kernels/common/block.cuh"
 #include "kernels/sampling/layout.h"
@@ -24,9 +24,9 @@ class TokenHistogram {
  public:
   /// Two sets of bins take turns, as other blocks may still be reading the last one.
   struct Shared {
-    uint32_t counts[2][kMostTokenThreads];
-    uint32_t low_masses[2][kMostTokenThreads];
-    uint32_t high_masses[2][kMostTokenThreads];
+    uint32_t counts[2][kMostBlockThreads];
+    uint32_t low_masses[2][kMostBlockThreads];
+    uint32_t high_masses[2][kMostBlockThreads];
     Bin chosen;
   };
 

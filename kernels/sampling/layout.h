@@ -36,9 +36,6 @@ struct FinishersLayout {
   FaultChannel faults;
 };
 
-/// A thread owns one bin of each histogram.
-inline constexpr int kMostTokenThreads = 512;
-
 struct TokensLayout {
   math::TokenRows rows;
   FaultChannel faults;

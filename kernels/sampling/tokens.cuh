@@ -67,6 +67,8 @@ struct Stretch {
   uint64_t last;
   /// All the tokens up to its end.
   Tally through;
+  /// False once this thread knows that it has none of them.
+  bool may_have_own = true;
 };
 
 template <class T>
@@ -117,6 +119,7 @@ class LogitRow {
   /// Calls `body(logit, position, place - stretch.first)` for this thread's tokens in the stretch.
   template <class Body>
   TENSOR_INLINE void for_each_in(const Stretch& stretch, const Body& body) const {
+    if (!stretch.may_have_own) return;
     for_each_in(stretch.band, [&](float logit, uint32_t position) {
       const uint64_t offset = place_of(logit, position) - stretch.first;
       if (offset <= stretch.last - stretch.first) body(logit, position, offset);
@@ -188,9 +191,13 @@ class TokenSearch {
   TENSOR_INLINE TokenSearch(const LogitRow<T>& row, const math::TokenMasses& masses, TokenHistogram& histogram,
                             const Band& band, uint64_t last)
       : row_(row), masses_(masses), histogram_(histogram), steps_(band, blockDim.x), last_(last) {
-    row.for_each_in(band, [&](float logit, uint32_t position) {
-      if (last == UINT64_MAX || row.place_of(logit, position) <= last) add(steps_.of(logit), logit);
-    });
+    if (last == UINT64_MAX) {
+      row.for_each_in(band, [&](float logit, uint32_t /*position*/) { add(steps_.of(logit), logit); });
+    } else {
+      row.for_each_in(band, [&](float logit, uint32_t position) {
+        if (row.place_of(logit, position) <= last) add(steps_.of(logit), logit);
+      });
+    }
     own_step_ = histogram.finish(By, {});
   }
 
@@ -204,11 +211,16 @@ class TokenSearch {
     while (By == &Tally::count ? bin.through.count != unit + 1 : bin.own.count > 1) {
       const int bits = 64 - __clzll(static_cast<long long>(stretch.last - stretch.first));
       const int shift = max(bits - (31 - __clz(static_cast<int>(blockDim.x))), 0);
+      // A bit for each bin of this thread's tokens, modulo 32.
+      uint32_t own_bins = 0;
       row_.for_each_in(stretch, [&](float logit, uint32_t /*position*/, uint64_t offset) {
-        add(static_cast<uint32_t>(offset >> shift), logit);
+        const auto number = static_cast<uint32_t>(offset >> shift);
+        own_bins |= 1U << number % 32;
+        add(number, logit);
       });
       const Tally earlier{bin.through.count - bin.own.count, bin.through.mass - bin.own.mass};
       bin = histogram_.holder(histogram_.finish(By, earlier), By, unit);
+      stretch.may_have_own = (own_bins >> bin.number % 32 & 1) != 0;
       stretch.first += uint64_t{bin.number} << shift;
       stretch.last = min(stretch.last, stretch.first + (uint64_t{1} << shift) - 1);
     }
@@ -256,7 +268,7 @@ TENSOR_INLINE Stretch draw_token(const LogitRow<T>& row, const math::TokenRows& 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kMostTokenThreads, 2) sample_tokens(const __grid_constant__ TokensLayout layout) {
+__global__ void __launch_bounds__(kMostBlockThreads, 1) sample_tokens(const __grid_constant__ TokensLayout layout) {
   __shared__ TokenHistogram::Shared bins;
   __shared__ uint32_t end_keys[2];
   TokenHistogram histogram(bins);

@@ -24,7 +24,7 @@ bool has_vectors(const Loop& loop, int operand) {
 
 /// Enough to repay locating the row, while the GPU stays full and neighbouring threads write neighbouring memory.
 int64_t packets_per_thread(const Loop& loop, int64_t packets_per_row, bool along_memory) {
-  constexpr int64_t kMost = 8;
+  constexpr int64_t kMost = 16;
   const int64_t spare = loop.numel() / (kPacket * kernels::kBlockThreads * kBlocksToFillGpu);
   return std::clamp<int64_t>(along_memory ? std::min(spare, packets_per_row / kernels::kWarpThreads) : spare, 1, kMost);
 }

@@ -44,13 +44,20 @@ void draw_from_chunks(const Queue& queue, const WeightKernels& compiled, Weights
   queue.launch(compiled.from_chunks, {rows * layout.parts.divisor(), 1, 0, threads}, layout);
 }
 
-/// Enough blocks that a row's passes come from the cache, and more while that leaves the GPU idle.
-int64_t blocks_per_row(const math::TokenRows& rows, int64_t most) {
-  constexpr int64_t kMostPerBlock = 32768;
+/// Rows are shared out only as far as one wave of blocks goes, a block to a multiprocessor. Clusters of more than two
+/// leave a tenth of those unused, as they have to lie in one group of them.
+Grid plan_tokens(const math::TokenRows& rows, int64_t most_cluster) {
+  constexpr int64_t kMultiprocessors = kBlocksToFillGpu / 8;
   constexpr int64_t kLeastPerBlock = 8192;
-  const int64_t idle = power_below(std::max<int64_t>(kBlocksToFillGpu / 4 / rows.rows, 1));
-  return std::min({std::max(power_above(ceil_div(rows.length, kMostPerBlock)), idle),
-                   power_above(ceil_div(rows.length, kLeastPerBlock)), most});
+  const int64_t idle = std::max(
+      {kMultiprocessors * 10 / 11 / rows.rows, std::min<int64_t>(kMultiprocessors / rows.rows, 2), int64_t{1}});
+  const int64_t cluster =
+      std::min({power_below(idle), power_above(ceil_div(rows.length, kLeastPerBlock)), most_cluster});
+  // With many rows, smaller blocks work through each other's barriers.
+  const bool crowded = rows.rows > kMultiprocessors;
+  const int64_t threads = power_above(ceil_div(rows.length, cluster * (crowded ? 128 : 16)));
+  return {rows.rows * cluster, 1, 0,
+          std::clamp<int64_t>(threads, kWarpThreads, kernels::kMostBlockThreads / (crowded ? 2 : 1)), cluster};
 }
 
 }  // namespace
@@ -72,16 +79,13 @@ void CudaBackend::check_races(const Site& site, const RaceResults& races) {
 }
 
 void CudaBackend::sample_tokens(const Site& site, const TokenCall& call) {
-  constexpr int64_t kLogitsPerThread = 16;
   const Queue queue(site);
-  const int64_t cluster = blocks_per_row(call.rows, queue.most_cluster_blocks());
-  const int64_t threads = std::clamp<int64_t>(power_above(ceil_div(call.rows.length, kLogitsPerThread)), kWarpThreads,
-                                              kernels::kMostTokenThreads);
-  const int64_t most_rows = INT32_MAX / cluster;
-  for (int64_t row = 0; row < call.rows.rows; row += most_rows) {
-    queue.launch(token_kernel(call.dtype),
-                 {std::min(most_rows, call.rows.rows - row) * cluster, 1, 0, threads, cluster},
-                 kernels::TokensLayout{call.rows, queue.fault_channel(), row});
+  const Grid whole = plan_tokens(call.rows, queue.most_cluster_blocks());
+  for (int64_t block = 0; block < whole.blocks; block += INT32_MAX) {
+    Grid part = whole;
+    part.blocks = std::min<int64_t>(whole.blocks - block, INT32_MAX);
+    // Rows this many have a block each.
+    queue.launch(token_kernel(call.dtype), part, kernels::TokensLayout{call.rows, queue.fault_channel(), block});
   }
 }
 
