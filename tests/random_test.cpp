@@ -195,7 +195,7 @@ TEST_ON_DEVICES("a value depends on its logical position, not on the layout or t
 
 TEST_ON_DEVICES("threads that take several packets give the same values", "[random]") {
   const Tensor plain = randn({10000004}, Generator(8));
-  const auto check = [&](Tensor x) {
+  const auto check = [&](const Tensor& x) {
     CAPTURE(describe(x));
     CHECK(equal(x.normal_(0, 1, Generator(8)).cpu(), plain.slice(0, 0, x.numel()).view(x.sizes())));
   };

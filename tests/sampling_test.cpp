@@ -145,10 +145,10 @@ TEST_ON_DEVICES("multinomial fits weights of any magnitude", "[sampling]") {
 
     // The chance of a pair in its order is that of the first, times that of the second among the rest.
     const Tensor pairs = multinomial(weights.expand({50000, 5}), 2, false, generator);
-    std::vector<double> chances;
+    std::vector<double> chances(25);
     const std::array<double, 5> shares = {3, 3, 0, 1, 2};
     for (size_t pair = 0; pair < 25; ++pair)
-      chances.push_back(pair / 5 == pair % 5 ? 0 : shares[pair / 5] * shares[pair % 5] / (9 - shares[pair / 5]));
+      chances[pair] = pair / 5 == pair % 5 ? 0 : shares[pair / 5] * shares[pair % 5] / (9 - shares[pair / 5]);
     CHECK(category_score(pairs.select(1, 0) * 5 + pairs.select(1, 1), chances) < kMostScore);
   }
   check_values(multinomial(make({1e-45, 0, 3e38, 1}, kFloat, device), 3, false, generator), {2, 3, 0});

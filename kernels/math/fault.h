@@ -22,12 +22,6 @@ enum class FaultKind : int32_t {
   kBadLogit,
   kBadTemperature,
   kBadTopP,
-  // These are about the matrix at place `bound` of a batch. The value counts from 0.
-  kSingular,       ///< That pivot is 0.
-  kIndefinite,     ///< The leading minor that ends there is not positive.
-  kRankDeficient,  ///< That column or row depends on those before it.
-  kNotFinite,
-  kNotConverged,
 };
 
 struct Fault {

@@ -134,7 +134,7 @@ TENSOR_INLINE T two_to_the(int32_t exponent) {
 /// 2^x for any x.
 template <class T>
 TENSOR_INLINE T portable_exp2(T x) {
-  constexpr T kBeyondRange = 3 * std::numeric_limits<T>::max_exponent / 2;
+  constexpr T kBeyondRange = T{1.5} * std::numeric_limits<T>::max_exponent;
   const PowerOfTwo<T> power(least(greatest(x, -kBeyondRange), kBeyondRange));
   return power.factor * two_to_the<T>(power.exponent >> 1) * two_to_the<T>((power.exponent + 1) >> 1);
 }

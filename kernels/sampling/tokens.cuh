@@ -33,7 +33,7 @@ class Steps {
     const auto exponent_of = [](float value) {
       return static_cast<int32_t>(math::bit_cast<uint32_t>(value) >> 23) - 127;
     };
-    const float least_width = (band.high / 2 - band.low / 2) / static_cast<float>(most / 2 - 1);
+    const float least_width = (band.high / 2 - band.low / 2) / (static_cast<float>(most) / 2 - 1);
     const float magnitude = fmaxf(fabsf(band.low), fabsf(band.high));
     exponent_ = max(exponent_of(least_width) + 1, exponent_of(magnitude) - 20);
     top_ = rounded(band.high);

@@ -39,17 +39,6 @@ void throw_if_fault(const char* op, const math::Fault& fault) {
       fail(op, "the temperature must be finite and not negative, and is ", Scalar(fault.real()));
     case math::FaultKind::kBadTopP:
       fail(op, "top_p must be from 0 to 1, and is ", Scalar(fault.real()));
-    case math::FaultKind::kSingular:
-      fail(op, "matrix ", fault.bound, " of the batch is singular: pivot ", fault.value, " is 0");
-    case math::FaultKind::kIndefinite:
-      fail(op, "matrix ", fault.bound, " of the batch is not positive definite: its leading minor of order ",
-           fault.value + 1, " is not");
-    case math::FaultKind::kRankDeficient:
-      fail(op, "matrix ", fault.bound, " of the batch does not have full rank");
-    case math::FaultKind::kNotFinite:
-      fail(op, "matrix ", fault.bound, " of the batch has an element that is not finite");
-    case math::FaultKind::kNotConverged:
-      fail(op, "the iteration did not converge for matrix ", fault.bound, " of the batch");
   }
 }
 

@@ -95,6 +95,7 @@ void each_pair(const Call& call, Device device) {
 #define CALL_WITH(library, ...)                                                                                 \
   []([[maybe_unused]] const library::Tensor& a, [[maybe_unused]] const library::Tensor& b) -> library::Tensor { \
     using namespace library::indexing;                                                                          \
+    using library::randint, library::randperm;                                                                  \
     return __VA_ARGS__;                                                                                         \
   }
 #define CONFORMS(crossing, ...) \
