@@ -44,12 +44,6 @@ void add_reduce() {
   BENCH_CASE("reduce/max_middle_f16", 105, (randn(kF16, {512, 512, 512})), a.max(1));
 }
 
-void add_matmul() {
-  BENCH_CASE("matmul/mm_f32", 2673, (randn(kF32, {4096, 4096}), randn(kF32, {4096, 4096})), a.mm(b));
-  BENCH_CASE("matmul/mm_bf16", 1443, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), a.mm(b));
-  BENCH_CASE("matmul/mm_holed_f16", 270, (holed(kF16, 4095, 4093), holed(kF16, 4093, 4091)), a.mm(b));
-}
-
 /// The cost of a call, on 32 by 32 floats.
 void add_small() {
   BENCH_CASE("small/add", 5.0, (randn(kF32, {32, 32}), randn(kF32, {32, 32})), a + b);
@@ -133,7 +127,7 @@ int main(int argc, char** argv) {
     bench::add_index_cases();
     bench::add_sort_cases();
     bench::add_random_cases();
-    bench::add_matmul();
+    bench::add_matrix_cases();
     bench::add_small();
     if (bench::device().is_cuda()) bench::add_transfer();
     bench::add_nearby();

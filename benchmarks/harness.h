@@ -37,6 +37,7 @@ inline constexpr auto kF64 = at::kDouble;
 void add_index_cases();
 void add_sort_cases();
 void add_random_cases();
+void add_matrix_cases();
 
 inline at::Device& device() {
   static at::Device chosen(at::kCPU);

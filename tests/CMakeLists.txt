@@ -33,7 +33,8 @@ function(tensor_add_test name filter)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};${ARGN}")
 endfunction()
 
-set(families copy elementwise factory files index join large mask matmul plan print random reduce sampling scan sort tensor view)
+set(families
+  copy elementwise factory files index join large layers mask matmul plan print random reduce sampling scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)
   tensor_add_test(${family}.cpu "[${family}]~[cuda]")
@@ -54,7 +55,8 @@ set_tests_properties(every_case_is_in_a_family PROPERTIES PASS_REGULAR_EXPRESSIO
 
 if(TARGET tensor_avx2)
   foreach(level IN ITEMS baseline avx2)
-    tensor_add_test(kernels.${level} "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda]" TENSOR_CPU_CAPABILITY=${level})
+    tensor_add_test(kernels.${level}
+      "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda]" TENSOR_CPU_CAPABILITY=${level})
   endforeach()
   add_test(NAME simd_objects_share_no_code
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_simd_objects $<TARGET_OBJECTS:tensor_avx2> $<TARGET_OBJECTS:tensor_avx512>

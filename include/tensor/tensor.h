@@ -13,6 +13,7 @@
 #include "tensor/gather.h"
 #include "tensor/indexing.h"
 #include "tensor/join.h"
+#include "tensor/layers.h"
 #include "tensor/mask.h"
 #include "tensor/matmul.h"
 #include "tensor/memory.h"
@@ -50,7 +51,8 @@ class Tensor : public TensorBase,
                public detail::SortMethods<Tensor>,
                public detail::RandomMethods<Tensor>,
                public detail::SamplingMethods<Tensor>,
-               public detail::MatmulMethods<Tensor> {
+               public detail::MatmulMethods<Tensor>,
+               public detail::LayerMethods<Tensor> {
  public:
   Tensor() = default;
   Tensor(const Tensor&) = default;

@@ -4,6 +4,8 @@
 // elementwise output may lie exactly on an input.
 
 #include "kernels/math/functions.h"
+#include "kernels/math/normalise.h"
+#include "kernels/math/pool.h"
 #include "kernels/math/reducer.h"
 #include "kernels/math/sequence.h"
 #include "src/core/fault.h"
@@ -11,6 +13,7 @@
 #include "src/core/join_call.h"
 #include "src/core/loop.h"
 #include "src/core/memory.h"
+#include "src/core/product_calls.h"
 #include "src/core/random_calls.h"
 #include "src/core/sort_calls.h"
 #include "tensor/device.h"
@@ -69,24 +72,6 @@ struct ScanCall {
   char* positions;
 };
 
-/// A matrix as BLAS reads it: column by column, or row by row if `transposed`.
-struct BlasMatrix {
-  char* data;
-  int64_t leading_stride;
-  bool transposed;
-};
-
-/// c = a b, where c is m by n, is not transposed, and is never read.
-struct GemmCall {
-  ScalarType dtype;
-  int64_t m;
-  int64_t n;
-  int64_t k;
-  BlasMatrix a;
-  BlasMatrix b;
-  BlasMatrix c;
-};
-
 class Backend {
  public:
   /// `device` with its index filled in; throws if there is no such device.
@@ -122,9 +107,13 @@ class Backend {
   virtual void check_races(const Site& site, const RaceResults& races) = 0;
   virtual void sample_tokens(const Site& site, const TokenCall& call) = 0;
 
-  /// Whether `gemm` takes this dtype. Every back end takes float32 and float64.
-  virtual bool multiplies(ScalarType dtype) const = 0;
+  /// For floats. Other products always go to `multiply`.
+  virtual ProductRoute route(const ProductCall& call) const = 0;
+  virtual void multiply(const Site& site, const ProductCall& call) = 0;
   virtual void gemm(const Site& site, const GemmCall& call) = 0;
+  virtual void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
+                         const math::NormalisedLines& lines) = 0;
+  virtual void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) = 0;
 
  protected:
   // The back ends are never destroyed, so tensors with static storage can outlive everything else.

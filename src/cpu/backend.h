@@ -33,8 +33,12 @@ class CpuBackend final : public Backend {
   void check_races(const Site& site, const RaceResults& races) override;
   void sample_tokens(const Site& site, const TokenCall& call) override;
 
-  bool multiplies(ScalarType dtype) const override { return dtype == kFloat || dtype == kDouble; }
+  ProductRoute route(const ProductCall& call) const override;
+  void multiply(const Site& site, const ProductCall& call) override;
   void gemm(const Site& site, const GemmCall& call) override;
+  void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
+                 const math::NormalisedLines& lines) override;
+  void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) override;
 };
 
 }  // namespace tensor::cpu

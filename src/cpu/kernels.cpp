@@ -18,13 +18,27 @@ Kernels choose_kernels() {
   if (limit != "baseline" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (limit != "avx2" && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      return {"avx512", avx512::convert_kernel, avx512::map_kernel, avx512::reduce_kernel, avx512::random_kernels};
+      return {"avx512",
+              avx512::convert_kernel,
+              avx512::map_kernel,
+              avx512::reduce_kernel,
+              avx512::random_kernels,
+              avx512::normalise_kernel};
     }
-    return {"avx2", avx2::convert_kernel, avx2::map_kernel, avx2::reduce_kernel, avx2::random_kernels};
+    return {"avx2",
+            avx2::convert_kernel,
+            avx2::map_kernel,
+            avx2::reduce_kernel,
+            avx2::random_kernels,
+            avx2::normalise_kernel};
   }
 #endif
-  return {"baseline", baseline::convert_kernel, baseline::map_kernel, baseline::reduce_kernel,
-          baseline::random_kernels};
+  return {"baseline",
+          baseline::convert_kernel,
+          baseline::map_kernel,
+          baseline::reduce_kernel,
+          baseline::random_kernels,
+          baseline::normalise_kernel};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // The loops in src/cpu/simd are compiled once for each instruction set. They see only dense arrays.
 
 #include "kernels/math/functions.h"
+#include "kernels/math/normalise.h"
 #include "kernels/math/reducer.h"
 
 namespace tensor::cpu {
@@ -42,6 +43,9 @@ struct ReduceKernel {
                  const int64_t* strides);
 };
 
+/// For dense lines and parameters of a compute type. `spare` has room for a line, if the kind is log_softmax.
+using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, void* spare);
+
 struct RandomKernels;
 
 struct Kernels {
@@ -50,6 +54,7 @@ struct Kernels {
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   const RandomKernels& (*random)();
+  NormaliseKernel (*normalise)(ScalarType dtype);
 };
 
 /// Those for the widest vectors that this CPU has.
@@ -61,6 +66,7 @@ const Kernels& kernels();
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype); \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
   const RandomKernels& random_kernels();                                      \
+  NormaliseKernel normalise_kernel(ScalarType dtype);                         \
   }
 
 TENSOR_DECLARE_KERNELS(baseline)

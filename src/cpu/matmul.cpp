@@ -1,61 +1,88 @@
-#include <cstddef>
+// The products that BLAS lacks or is slow at: integers, distances and small matrices.
+
+#include <vector>
 
 #include "src/cpu/backend.h"
-
-// Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the two
-// one-character strings.
-extern "C" {
-void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*, const float*, const int*,
-            const float*, const int*, const float*, float*, const int*, size_t, size_t);
-void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*, const double*, const int*,
-            const double*, const int*, const double*, double*, const int*, size_t, size_t);
-}
+#include "src/cpu/parallel.h"
 
 namespace tensor::cpu {
 namespace {
 
-/// BLAS counts in int, so a larger product goes to it in parts.
-constexpr int64_t kMaxCount = int64_t{1} << 30;
+/// A task is a panel of the result. A slab of the right factor, widened and dense, serves all its rows from the cache.
+constexpr int64_t kPanelSide = 64;
+constexpr int64_t kSlabDepth = 64;
 
-/// A matrix whose lines are too far apart for an int is passed one line at a time.
-int64_t part_size(const BlasMatrix& matrix, bool rows) {
-  return matrix.leading_stride > kMaxCount && rows == matrix.transposed ? 1 : kMaxCount;
-}
+template <class Pairing>
+class Panel {
+ public:
+  explicit Panel(const ProductCall& call)
+      : call_(call),
+        width_(std::min(call.n, kPanelSide)),
+        sums_(std::min(call.m, kPanelSide) * width_),
+        slab_(std::min(call.k, kSlabDepth) * width_) {}
 
-template <class T>
-T* element(const BlasMatrix& matrix, int64_t row, int64_t column) {
-  return reinterpret_cast<T*>(matrix.data) +
-         (matrix.transposed ? row * matrix.leading_stride + column : column * matrix.leading_stride + row);
-}
-
-int as_count(int64_t count, int64_t limit = kMaxCount) { return static_cast<int>(std::min(count, limit)); }
-
-template <class T, class Gemm>
-void multiply(const GemmCall& call, Gemm gemm) {
-  const int64_t m_step = part_size(call.a, /*rows=*/true);
-  const int64_t n_step = std::min(part_size(call.b, /*rows=*/false), part_size(call.c, /*rows=*/false));
-  const int64_t k_step = std::min(part_size(call.a, /*rows=*/false), part_size(call.b, /*rows=*/true));
-  const int strides[] = {as_count(call.a.leading_stride), as_count(call.b.leading_stride),
-                         as_count(call.c.leading_stride)};
-  const T one = 1;
-  for (int64_t j = 0; j < call.n; j += n_step) {
-    for (int64_t i = 0; i < call.m; i += m_step) {
-      for (int64_t p = 0; p < call.k; p += k_step) {
-        const int sizes[] = {as_count(call.m - i, m_step), as_count(call.n - j, n_step), as_count(call.k - p, k_step)};
-        const T beta = p == 0 ? 0 : 1;
-        gemm(call.a.transposed ? "T" : "N", call.b.transposed ? "T" : "N", &sizes[0], &sizes[1], &sizes[2], &one,
-             element<T>(call.a, i, p), &strides[0], element<T>(call.b, p, j), &strides[1], &beta,
-             element<T>(call.c, i, j), &strides[2], 1, 1);
+  void compute(char* const (&matrices)[kMaxOperands], int64_t top, int64_t left) {
+    const int64_t rows = std::min(call_.m - top, kPanelSide);
+    const int64_t columns = std::min(call_.n - left, kPanelSide);
+    std::ranges::fill(sums_, Sum{});
+    for (int64_t first = 0; first < call_.k; first += kSlabDepth) {
+      const int64_t depth = std::min(call_.k - first, kSlabDepth);
+      for (int64_t p = 0; p < depth; ++p) {
+        for (int64_t j = 0; j < columns; ++j)
+          slab_[p * width_ + j] = Pairing::load(*call_.at<T>(matrices, ProductCall::kRight, first + p, left + j));
+      }
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t p = 0; p < depth; ++p)
+          add_line(&sums_[i * width_], Pairing::load(*call_.at<T>(matrices, ProductCall::kLeft, top + i, first + p)),
+                   &slab_[p * width_], columns);
       }
     }
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) Pairing::finish(call_, matrices, top + i, left + j, sums_[i * width_ + j]);
+    }
   }
-}
+
+ private:
+  using T = typename Pairing::Element;
+  using Sum = typename Pairing::Sum;
+
+  static void add_line(Sum* __restrict sums, Sum factor, const Sum* __restrict line, int64_t count) {
+    for (int64_t j = 0; j < count; ++j) sums[j] = Pairing::add(sums[j], factor, line[j]);
+  }
+
+  const ProductCall& call_;
+  int64_t width_;
+  std::vector<Sum> sums_;
+  std::vector<Sum> slab_;
+};
 
 }  // namespace
 
-void CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
-  if (call.dtype == kFloat) return multiply<float>(call, sgemm_);
-  multiply<double>(call, dgemm_);
+ProductRoute CpuBackend::route(const ProductCall& call) const {
+  // Below this, a call to BLAS costs more than the arithmetic.
+  constexpr double kTinyWork = 128;
+  return {call.work() <= kTinyWork, math::compute_dtype(call.dtype())};
+}
+
+void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
+  ProductCall turned = call;
+  if (turned.n < std::min(turned.m, kPanelSide)) turned.transpose();
+  const int64_t across = ceil_div(turned.n, kPanelSide);
+  const int64_t panels = ceil_div(turned.m, kPanelSide) * across;
+  const auto work = static_cast<int64_t>(std::min(turned.work() * static_cast<double>(turned.batch.numel()), 0x1p62));
+  math::with_type_at(math::Pairings(), turned.pairing(), [&]<class Pairing>() {
+    parallel_for(turned.batch.numel() * panels, work, [&](int64_t first, int64_t last) {
+      Panel<Pairing> panel(turned);
+      Cursor cursor(turned.batch, first / panels);
+      for (int64_t number = first % panels; first < last; ++first) {
+        char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), cursor.address(3)};
+        panel.compute(matrices, number / across * kPanelSide, number % across * kPanelSide);
+        if (++number < panels) continue;
+        number = 0;
+        cursor.advance();
+      }
+    });
+  });
 }
 
 }  // namespace tensor::cpu

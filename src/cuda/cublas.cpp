@@ -15,7 +15,7 @@ const CublasApi& load_api(const char* op) {
     library.find("cublasSetWorkspace_v2", found.set_workspace);
     library.find("cublasSetMathMode", found.set_math_mode);
     library.find("cublasGetStatusString", found.status_string);
-    library.find("cublasGemmEx_64", found.gemm);
+    library.find("cublasGemmStridedBatchedEx_64", found.gemm);
     return found;
   }();
   return api;

@@ -10,16 +10,17 @@ namespace tensor::cuda {
 
 /// The entry points of cuBLAS.
 struct CublasApi {
-  using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int64_t, int64_t, int64_t,
-                                const void*, const void*, cudaDataType, int64_t, const void*, cudaDataType, int64_t,
-                                const void*, void*, cudaDataType, int64_t, cublasComputeType_t, cublasGemmAlgo_t);
+  using GemmBatch = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int64_t, int64_t, int64_t,
+                                   const void*, const void*, cudaDataType, int64_t, long long, const void*,
+                                   cudaDataType, int64_t, long long, const void*, void*, cudaDataType, int64_t,
+                                   long long, int64_t, cublasComputeType_t, cublasGemmAlgo_t);
 
   decltype(cublasCreate_v2)* create;
   decltype(cublasSetStream_v2)* set_stream;
   decltype(cublasSetWorkspace_v2)* set_workspace;
   decltype(cublasSetMathMode)* set_math_mode;
   decltype(cublasGetStatusString)* status_string;
-  GemmEx* gemm;
+  GemmBatch* gemm;
 };
 
 /// Sole use, for the length of a call, of the cuBLAS handle of the queue's GPU.

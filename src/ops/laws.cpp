@@ -126,10 +126,6 @@ int64_t previous_held(int64_t value, int digits) {
 
 }  // namespace
 
-void check_floating(const char* op, ScalarType dtype) {
-  if (!isFloatingType(dtype)) fail(op, dtype, " is not supported");
-}
-
 int64_t last_exact_integer(ScalarType dtype) {
   return isFloatingType(dtype) ? int64_t{1} << Floats("", dtype).digits() : range_of(dtype).highest;
 }

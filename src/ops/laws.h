@@ -28,9 +28,6 @@ ChosenLaw race_law(const TensorImpl& weights, ScalarType dtype);
 /// A dtype holds every integer from 0 to this.
 int64_t last_exact_integer(ScalarType dtype);
 
-/// Throws unless `dtype` is a float.
-void check_floating(const char* op, ScalarType dtype);
-
 /// Fills `output`, which may be empty, and which the law's tensors broadcast to.
 void draw(const Site& site, const ChosenLaw& chosen, const math::RandomSource& source, const View& output);
 

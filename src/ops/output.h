@@ -39,6 +39,16 @@ inline void admit_input(Site& site, const TensorImpl& tensor) {
   if (!other_gpu || !cuda_backend().admit_peer(site, tensor.device())) check_device(site, tensor);
 }
 
+inline void check_floating(const char* op, ScalarType dtype) {
+  if (!isFloatingType(dtype)) fail(op, dtype, " is not supported");
+}
+
+/// Null for an operand that is absent or undefined.
+inline const Tensor* optional_tensor(const char* op, const char* name, const Operand& operand) {
+  if (operand.is_number()) fail(op, name, " must be a tensor");
+  return operand.is_tensor() && operand.tensor().defined() ? &operand.tensor() : nullptr;
+}
+
 /// Throws if two positions of `tensor` share an element.
 void check_writable(const char* op, const TensorImpl& tensor);
 

@@ -351,6 +351,67 @@ TEST_ON_DEVICES("sorting conforms", "[conformance]") {
   CONFORMS(each_dtype, bucketize(a, std::get<0>(b[0][0].sort()), false, true));
 }
 
+TEST_ON_DEVICES("products conform", "[conformance]") {
+  CONFORMS(each_dtype, a[0][0].dot(b[1][1]));
+  CONFORMS(each_dtype, a[0].mv(b[1][1]));
+  CONFORMS(each_dtype, a.bmm(b.mT()));
+  CONFORMS(each_dtype, a.unsqueeze(1).matmul(b.mT()));
+  CONFORMS(each_dtype, a.matmul(b[0][0]));
+  CONFORMS(each_dtype, a[0][0].matmul(b.mT()));
+  CONFORMS(each_dtype, a[0][0].narrow(0, 0, 4).addmv(a[1], b[0][0], 2, 1));
+  CONFORMS(each_dtype, a[0][0].addmm(a[1].t(), b[0], 1, 2));
+  CONFORMS(each_dtype, a[0][0].baddbmm(a.mT(), b, 2, 1));
+  CONFORMS(each_dtype, a[0][0].addbmm(a.mT().abs(), b));
+  CONFORMS(each_dtype, (a[0][0] + 1).addr(a[1][0], b[0][0]));
+  CONFORMS(each_dtype, a[0][0].outer(b[1].select(1, 0)));
+  CONFORMS(each_dtype, linear(a.abs(), b[0], b[1].select(1, 0)));
+  CONFORMS(each_dtype, linear(a[0][0], b[0]));
+  CONFORMS(each_dtype, cdist(a, b[0]));
+  CONFORMS(each_dtype, cdist(a[0], b, 1.5));
+  CONFORMS(each_dtype, a.cross(b, 0).contiguous());
+  CONFORMS(each_dtype, a[0].diag(1));
+  CONFORMS(each_dtype, a[0][0].diag(-2));
+  CONFORMS(each_dtype, a[0].trace());
+  CONFORMS(each_dtype, a.tril(-1));
+  CONFORMS(each_dtype, a.triu(2));
+}
+
+namespace {
+
+/// Two layers in both directions over `a`, with three cells that may be projected to two, and weights cut from `b`.
+template <class Operand>
+Operand run_lstm(const Operand& a, const Operand& b, bool projects, bool batch_first) {
+  const int64_t size = projects ? 2 : 3;
+  int64_t taken = 0;
+  const auto take = [&](int64_t rows, int64_t columns) {
+    return (b.flatten().repeat({2}).narrow(0, ++taken, rows * columns).view({rows, columns}) - 2) / 2;
+  };
+  std::vector<Operand> parameters;
+  for (const int64_t width : {int64_t{6}, int64_t{6}, 2 * size, 2 * size}) {
+    parameters.insert(parameters.end(), {take(12, width), take(12, size), take(1, 12)[0], take(1, 12)[0]});
+    if (projects) parameters.push_back(take(2, 3));
+  }
+  const int64_t batch = a.size(batch_first ? 0 : 1);
+  const std::vector<Operand> initial = {take(4 * batch, size).view({4, batch, size}),
+                                        take(4 * batch, 3).view({4, batch, 3})};
+  const auto [outputs, states, memories] = lstm(a, initial, parameters, true, 2, 0.0, false, true, batch_first);
+  return cat(std::vector{outputs.flatten(), states.flatten(), memories.flatten()});
+}
+
+}  // namespace
+
+TEST_ON_DEVICES("network layers conform", "[conformance]") {
+  CONFORMS(each_dtype, a.softmax(1));
+  CONFORMS(each_dtype, a.log_softmax(-1));
+  CONFORMS(each_dtype, layer_norm(a, {4, 6}, b[0], b[1]));
+  CONFORMS(each_dtype, layer_norm(a, {6}));
+  CONFORMS(each_dtype, rms_norm(a.contiguous(), {6}, b[0][0]));
+  CONFORMS(each_dtype, adaptive_avg_pool2d(a, {3, 4}));
+  CONFORMS(each_dtype, adaptive_avg_pool2d(a.unsqueeze(0).contiguous(), {1, 1}));
+  CONFORMS(each_dtype, run_lstm(a, b, false, false));
+  CONFORMS(each_dtype, run_lstm(a, b, true, true));
+}
+
 // The two libraries draw different values, so these leave chance no room.
 TEST_ON_DEVICES("random operations conform", "[conformance]") {
   CONFORMS(each_dtype, normal(a, 0.0));

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernels/common/indexer.h"
+#include "kernels/math/normalise.h"
+
+namespace tensor::kernels {
+
+/// The elements of a line that a thread holds.
+constexpr int held_elements(size_t element_bytes) { return element_bytes == 8 ? 16 : 32; }
+
+/// A group of threads owns a strip of neighbouring lines. It is an aligned part of a warp, a block or a cluster.
+/// Consecutive lanes take the strip's lines, and those that share a line are its members.
+struct NormaliseLayout {
+  math::NormalisedLines lines;
+  int64_t strips;
+  WideDivider strips_per_outer;
+  /// Of the lines of a strip, and of a group's threads within one block.
+  int32_t width_log2;
+  int32_t group_log2;
+  /// Whether a line and its parameters consist of aligned vectors.
+  bool vectors;
+  /// Whether the members hold all of a line.
+  bool whole;
+};
+
+}  // namespace tensor::kernels

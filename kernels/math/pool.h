@@ -1,0 +1,54 @@
+#pragma once
+
+#include "kernels/math/element.h"
+
+namespace tensor::math {
+
+/// Adaptive average pooling of (images, channels, height, width), with any strides, which are in elements.
+struct Pooling {
+  static constexpr int kRank = 4;
+
+  /// Writes the element that is `number` in the result's memory, which is dense.
+  template <class T>
+  TENSOR_INLINE void write(int64_t number) const {
+    const auto coordinate = [&](int dim) {
+      return quotient(number, result_strides[dim]) -
+             quotient(number, result_strides[dim] * result_sizes[dim]) * result_sizes[dim];
+    };
+    const T* plane = reinterpret_cast<const T*>(input) + coordinate(0) * strides[0] + coordinate(1) * strides[1];
+    const Window rows = window(2, coordinate(2));
+    const Window columns = window(3, coordinate(3));
+    double sum = 0;
+    for (int64_t row = rows.first; row < rows.end; ++row) {
+      for (int64_t column = columns.first; column < columns.end; ++column)
+        sum += widen(plane[row * strides[2] + column * strides[3]]);
+    }
+    reinterpret_cast<T*>(result)[number] =
+        convert<T>(sum / static_cast<double>((rows.end - rows.first) * (columns.end - columns.first)));
+  }
+
+  struct Window {
+    int64_t first;
+    int64_t end;
+  };
+
+  TENSOR_INLINE Window window(int dim, int64_t place) const {
+    return {quotient(place * sizes[dim], result_sizes[dim]),
+            quotient((place + 1) * sizes[dim] - 1, result_sizes[dim]) + 1};
+  }
+
+  /// A GPU divides 32-bit numbers several times faster.
+  TENSOR_INLINE static int64_t quotient(int64_t a, int64_t b) {
+    return (a | b) >> 32 == 0 ? static_cast<uint32_t>(a) / static_cast<uint32_t>(b) : a / b;
+  }
+
+  const char* input;
+  char* result;
+  int64_t count;
+  int64_t sizes[kRank];
+  int64_t strides[kRank];
+  int64_t result_sizes[kRank];
+  int64_t result_strides[kRank];
+};
+
+}  // namespace tensor::math

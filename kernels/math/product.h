@@ -1,0 +1,82 @@
+#pragma once
+
+// What the library's own matrix kernels compute from a row and a column: a sum of products, or a distance.
+
+#include "kernels/math/elementary.h"
+
+namespace tensor::math {
+
+/// result = alpha left right + beta addend, where left is m by k and right is k by n.
+struct ProductShape {
+  /// The operands, in the order of a batch's loop.
+  static constexpr int kResult = 0;
+  static constexpr int kLeft = 1;
+  static constexpr int kRight = 2;
+  static constexpr int kAddend = 3;
+  static constexpr int kOperands = 4;
+
+  /// In bytes, to the next row and to the next column.
+  struct Steps {
+    int64_t row;
+    int64_t column;
+  };
+
+  template <class T>
+  TENSOR_INLINE T* at(char* const (&matrices)[kOperands], int operand, int64_t row, int64_t column) const {
+    return reinterpret_cast<T*>(matrices[operand] + row * steps[operand].row + column * steps[operand].column);
+  }
+
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Steps steps[kOperands];
+  /// In the compute type.
+  Number alpha;
+  Number beta;
+};
+
+template <class T>
+struct SumOfProducts {
+  using Element = T;
+  /// Integers wrap, so 32 bits serve the narrower ones.
+  using Sum = std::conditional_t<std::is_integral_v<T>, UnsignedOfSize<sizeof(T) == 8 ? 8 : 4>, Compute<T>>;
+
+  TENSOR_INLINE static Sum load(T element) { return modular(widen(element)); }
+  TENSOR_INLINE static Sum add(Sum sum, Sum a, Sum b) {
+#if !defined(__CUDA_ARCH__) && !defined(__FP_FAST_FMA)
+    return sum + a * b;
+#else
+    return multiply_add(a, b, sum);
+#endif
+  }
+
+  /// The addend has no address if beta is 0.
+  TENSOR_INLINE static void finish(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands],
+                                   int64_t row, int64_t column, Sum sum) {
+    sum *= modular(shape.alpha.as<Compute<T>>());
+    if (matrices[ProductShape::kAddend] != nullptr)
+      sum = add(sum, modular(shape.beta.as<Compute<T>>()),
+                load(*shape.at<T>(matrices, ProductShape::kAddend, row, column)));
+    *shape.at<T>(matrices, ProductShape::kResult, row, column) = convert<T>(sum);
+  }
+};
+
+/// Of floats, in float64, where the differences are nearly always exact and their squares cannot overflow.
+struct EuclideanDistance {
+  using Element = float;
+  using Sum = double;
+
+  TENSOR_INLINE static Sum load(float element) { return element; }
+  TENSOR_INLINE static Sum add(Sum sum, Sum a, Sum b) { return SumOfProducts<double>::add(sum, a - b, a - b); }
+  TENSOR_INLINE static void finish(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands],
+                                   int64_t row, int64_t column, Sum sum) {
+    *shape.at<float>(matrices, ProductShape::kResult, row, column) = static_cast<float>(sqrt(sum));
+  }
+};
+
+/// In the order of ScalarType, with the distance in the place of bool.
+using Pairings = TypeList<EuclideanDistance, SumOfProducts<uint8_t>, SumOfProducts<int8_t>, SumOfProducts<int16_t>,
+                          SumOfProducts<int32_t>, SumOfProducts<int64_t>, SumOfProducts<Half>, SumOfProducts<BFloat16>,
+                          SumOfProducts<float>, SumOfProducts<double>>;
+
+}  // namespace tensor::math

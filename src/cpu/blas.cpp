@@ -1,0 +1,84 @@
+#include <cstddef>
+
+#include "src/cpu/backend.h"
+#include "src/cpu/parallel.h"
+
+// Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the
+// one-character strings.
+extern "C" {
+void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*, const float*, const int*,
+            const float*, const int*, const float*, float*, const int*, size_t, size_t);
+void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*, const double*, const int*,
+            const double*, const int*, const double*, double*, const int*, size_t, size_t);
+void sgemv_(const char*, const int*, const int*, const float*, const float*, const int*, const float*, const int*,
+            const float*, float*, const int*, size_t);
+void dgemv_(const char*, const int*, const int*, const double*, const double*, const int*, const double*, const int*,
+            const double*, double*, const int*, size_t);
+}
+
+namespace tensor::cpu {
+namespace {
+
+/// BLAS counts in int, so a larger product goes to it in parts.
+constexpr int64_t kMaxCount = int64_t{1} << 30;
+
+/// A matrix whose lines are too far apart for an int is passed one line at a time.
+int64_t part_size(const BlasMatrix& matrix, bool rows) {
+  return matrix.leading_stride > kMaxCount && rows == matrix.transposed ? 1 : kMaxCount;
+}
+
+int as_count(int64_t count, int64_t limit = kMaxCount) { return static_cast<int>(std::min(count, limit)); }
+
+template <class T, auto Gemm, auto Gemv>
+void multiply(const GemmCall& call, char* const (&matrices)[kMaxOperands]) {
+  const ProductCall& product = call.product;
+  const int64_t m_step = part_size(call.left, /*rows=*/true);
+  const int64_t n_step = std::min(part_size(call.right, /*rows=*/false), part_size(call.result, /*rows=*/false));
+  const int64_t k_step = std::min(part_size(call.left, /*rows=*/false), part_size(call.right, /*rows=*/true));
+  const int strides[] = {as_count(call.left.leading_stride), as_count(call.right.leading_stride),
+                         as_count(call.result.leading_stride), 1};
+  const char* left_form = call.left.transposed ? "T" : "N";
+  const T alpha = product.alpha.as<T>();
+  for (int64_t j = 0; j < product.n; j += n_step) {
+    for (int64_t i = 0; i < product.m; i += m_step) {
+      for (int64_t p = 0; p < product.k; p += k_step) {
+        const int m = as_count(product.m - i, m_step);
+        const int n = as_count(product.n - j, n_step);
+        const int k = as_count(product.k - p, k_step);
+        const T beta = p == 0 ? product.beta.as<T>() : 1;
+        const T* a = product.at<T>(matrices, ProductCall::kLeft, i, p);
+        const T* b = product.at<T>(matrices, ProductCall::kRight, p, j);
+        T* c = product.at<T>(matrices, ProductCall::kResult, i, j);
+        if (n > 1) {
+          Gemm(left_form, call.right.transposed ? "T" : "N", &m, &n, &k, &alpha, a, &strides[0], b, &strides[1], &beta,
+               c, &strides[2], 1, 1);
+          continue;
+        }
+        // Some versions of gemv scale the old result even by 0, and so keep its NaNs.
+        if (beta == 0) std::fill_n(c, m, 0);
+        Gemv(left_form, call.left.transposed ? &k : &m, call.left.transposed ? &m : &k, &alpha, a, &strides[0], b,
+             &strides[call.right.transposed ? 1 : 3], &beta, c, &strides[3], 1);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
+  // A BLAS keeps a product this small on the calling thread, so threads can share the batch instead.
+  constexpr double kOneThreadWork = 1 << 18;
+  constexpr double kWorkPerElement = 16;
+  const ProductCall& product = call.product;
+  const int64_t count = product.batch.numel();
+  const auto elements = static_cast<int64_t>(product.work() <= kOneThreadWork ? product.work() / kWorkPerElement : 0);
+  parallel_for(count, count * elements, [&](int64_t first, int64_t last) {
+    for (Cursor cursor(product.batch, first); first < last; ++first, cursor.advance()) {
+      char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), nullptr};
+      (product.dtype() == kFloat ? cpu::multiply<float, sgemm_, sgemv_>
+                                 : cpu::multiply<double, dgemm_, dgemv_>)(call, matrices);
+    }
+  });
+}
+
+}  // namespace tensor::cpu

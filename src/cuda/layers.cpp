@@ -1,0 +1,58 @@
+#include "kernels/layers/layout.h"
+#include "src/cuda/backend.h"
+#include "src/cuda/matrix_kernels.h"
+#include "src/cuda/queue.h"
+#include "src/cuda/walk_plan.h"
+
+namespace tensor::cuda {
+namespace {
+
+using kernels::kBlockThreads;
+using kernels::kVectorBytes;
+using kernels::kWarpThreads;
+
+bool has_vectors(const math::NormalisedLines& lines, int64_t bytes) {
+  int64_t offsets = (lines.length | (lines.outer > 1 ? lines.outer_stride : 0)) * bytes;
+  for (const char* address : {lines.input, static_cast<const char*>(lines.result), lines.weight, lines.bias})
+    offsets |= reinterpret_cast<intptr_t>(address);
+  return lines.inner == 1 && offsets % kVectorBytes == 0;
+}
+
+}  // namespace
+
+void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
+                            const math::NormalisedLines& lines) {
+  // Two such blocks share a multiprocessor, and one loads while the other waits at a barrier.
+  constexpr int64_t kUsualGroup = 512;
+  constexpr int64_t kSectorBytes = 32;
+  const Queue queue(site);
+  const auto bytes = static_cast<int64_t>(elementSize(dtype));
+  const bool vectors = has_vectors(lines, bytes);
+  const int64_t most_threads = queue.most_cluster_blocks() * kernels::kMostBlockThreads;
+  int64_t members = power_above(ceil_div(lines.length, kernels::held_elements(bytes)));
+  // A narrower strip holds longer lines, and more members read a short line in whole sectors.
+  const int64_t width = std::min<int64_t>(
+      power_above(lines.inner), std::clamp<int64_t>(most_threads / 2 / members, kSectorBytes / bytes, kWarpThreads));
+  const int64_t unit_bytes = vectors ? kVectorBytes : width * bytes;
+  members = std::max(members, std::min(power_below(std::max<int64_t>(lines.length * width * bytes / unit_bytes / 2, 1)),
+                                       ceil_div(2 * kSectorBytes, unit_bytes)));
+  const int64_t threads = std::min(members * width, most_threads);
+  const int64_t cluster = std::min(ceil_div(threads, kUsualGroup), queue.most_cluster_blocks());
+  const int64_t group = threads / cluster;
+  const int64_t block = group > kWarpThreads ? group : kBlockThreads / 2;
+
+  const int64_t across = ceil_div(lines.inner, width);
+  const kernels::NormaliseLayout layout{
+      lines,   lines.outer * across,           kernels::WideDivider(across), log2_of(width), log2_of(group),
+      vectors, members * width <= most_threads};
+  const int64_t partial_bytes = block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
+  queue.launch(normalise_kernel(kind, dtype),
+               {ceil_div(layout.strips, block / group) * cluster, 1, partial_bytes, block, cluster}, layout);
+}
+
+void CudaBackend::pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) {
+  const Queue queue(site);
+  queue.launch(pool_kernel(dtype), {ceil_div(pooling.count, kBlockThreads)}, pooling);
+}
+
+}  // namespace tensor::cuda

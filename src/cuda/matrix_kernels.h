@@ -1,0 +1,22 @@
+#pragma once
+
+// As kernels.h, for products and network layers.
+
+#include "kernels/math/normalise.h"
+
+namespace tensor::cuda {
+
+struct ProductKernels {
+  const void* direct;
+  /// Null for the floats, which cuBLAS multiplies.
+  const void* tiles;
+  /// Null for distances.
+  const void* by_vector;
+};
+
+ProductKernels product_kernels(int pairing);
+
+const void* normalise_kernel(math::Normalisation kind, ScalarType dtype);
+const void* pool_kernel(ScalarType dtype);
+
+}  // namespace tensor::cuda

@@ -1,0 +1,237 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tests/support/forms.h"
+
+namespace tensor::test {
+namespace {
+
+constexpr Draw kOrdinary{.specials = false, .extremes = false};
+
+/// Around what a thread, a warp, a block and a cluster hold.
+constexpr std::array<int64_t, 18> kLengths = {1,    2,    3,    8,     31,    32,    33,     100,    1023,
+                                              1024, 1025, 4096, 16384, 16385, 50257, 262144, 262145, 262152};
+
+/// Applies `body(line)` to each line along a dimension. It turns values into expected results.
+template <class Body>
+Outcome along(const Array& input, size_t dim, const Body& body) {
+  const int64_t length = input.sizes[dim];
+  const int64_t inner = count_of(Sizes(input.sizes.begin() + static_cast<int64_t>(dim) + 1, input.sizes.end()));
+  Outcome outcome{input.dtype, input.sizes, std::vector<Expected>(input.values.size())};
+  std::vector<Expected> line(length);
+  for (int64_t number = 0; number < std::ssize(input.values) / length; ++number) {
+    const int64_t first = number / inner * length * inner + number % inner;
+    for (int64_t i = 0; i < length; ++i) line[i] = {input.values[first + i * inner]};
+    body(line);
+    for (int64_t i = 0; i < length; ++i) outcome.values[first + i * inner] = line[i];
+  }
+  return outcome;
+}
+
+Outcome exact_softmax(const Array& input, size_t dim, bool logarithm) {
+  return along(input, dim, [&](std::vector<Expected>& line) {
+    const Real peak = std::ranges::max(line, {}, &Expected::value).value;
+    Real sum = 0;
+    for (const Expected& element : line) sum += std::exp(element.value - peak);
+    for (Expected& element : line) {
+      const Real gap = peak - element.value;
+      element.value = logarithm ? -gap - std::log(sum) : std::exp(-gap) / sum;
+      // Rounding the gap changes its exponential by as many ulps as it is wide.
+      element.slack = logarithm ? 8 * ulp(computed_in(input.dtype), 1 - element.value)
+                                : (8 + gap) * ulp(computed_in(input.dtype), element.value);
+    }
+  });
+}
+
+/// One direction of one layer for one sequence, in plain loops.
+struct PlainCell {
+  void step(const std::vector<Real>& input) {
+    const size_t size = memory.size();
+    std::vector<Real> gates(4 * size);
+    for (size_t i = 0; i < gates.size(); ++i) {
+      for (size_t j = 0; j < input.size(); ++j) gates[i] += parameters[0].values[i * input.size() + j] * input[j];
+      for (size_t j = 0; j < size; ++j) gates[i] += parameters[1].values[i * size + j] * state[j];
+      gates[i] += parameters[2].values[i] + parameters[3].values[i];
+    }
+    const auto open = [&](size_t i) { return 1 / (1 + std::exp(-gates[i])); };
+    for (size_t i = 0; i < size; ++i) {
+      memory[i] = open(size + i) * memory[i] + open(i) * std::tanh(gates[2 * size + i]);
+      state[i] = open(3 * size + i) * std::tanh(memory[i]);
+    }
+  }
+
+  std::array<Array, 4> parameters;
+  std::vector<Real> state;
+  std::vector<Real> memory;
+};
+
+}  // namespace
+
+TEST_ON_DEVICES("softmax and log_softmax along any dimension", "[layers][sample]") {
+  Trial trial(device, 1);
+  for (int round = 0; round < rounds(108); ++round) {
+    const int64_t length = kLengths[round % kLengths.size()];
+    const int64_t inner = round / kLengths.size() % 2 == 0 ? 1
+                          : length > 20000                 ? 2
+                          : length > 2000                  ? 9
+                                                           : trial.one_of(std::array{2, 5, 32, 70});
+    const int64_t outer = std::clamp<int64_t>(20000 / length / inner, 1, random_between(1, 300, trial.random));
+    trial.layout = round / kLengths.size() < 2 ? std::optional(Layout::kDense) : std::nullopt;
+    const Tensor x = trial.place(random_array(trial.one_of(kFloats), {outer, length, inner}, kOrdinary, trial.random));
+    CAPTURE(round, describe(x));
+    if (trial.random() % 2 == 0) {
+      trial.check(exact_softmax(read(x), 1, false), RESULT_FORMS(softmax, x, 1));
+    } else {
+      trial.check(exact_softmax(read(x), 1, true), RESULT_FORMS(log_softmax, x, -2));
+    }
+  }
+}
+
+TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "[layers]") {
+  const auto row = [&](const std::vector<Real>& values) { return make(values, kFloat, device, {64}); };
+  check_values(row({3e38, -kInf}).softmax(0), {0.03125, 0});
+  check_values(row({-3e38}).softmax(0), {0x1p-6});
+  check_values(row({5, -kInf}).log_softmax(0).slice(0, 1, 64, 2), {-kInf});
+  for (const Real bad : {kNaN, kInf}) {
+    const Tensor x = zeros({2, 37}, device);
+    x[1][36] = static_cast<double>(bad);
+    CHECK(x.softmax(1).isnan().sum(1).to_vector<int64_t>() == Sizes{0, 37});
+    CHECK(x.t().contiguous().log_softmax(0).isnan().sum(0).to_vector<int64_t>() == Sizes{0, 37});
+  }
+  check_values(row({-kInf}).softmax(0), {kNaN});
+  check_values(scalar_tensor(7, device).softmax(0), {1});
+  check_values(ones({70000, 2}, dtype(kInt).device(device)).softmax(1, kHalf), {0.5});
+  CHECK(empty({3, 0}, device).softmax(1).sizes() == IntArrayRef{3, 0});
+  Tensor x = ones({2, 1 << 19}, device);
+  check_values(softmax_out(x, x, 1), {0x1p-19});
+  CHECK_REFUSED(x.to(kLong).softmax(0), "softmax: int64 is not supported");
+  CHECK_REFUSED(x.softmax(2), "out of range");
+}
+
+TEST_ON_DEVICES("layer_norm and rms_norm", "[layers][sample]") {
+  Trial trial(device, 2);
+  for (int round = 0; round < rounds(90); ++round) {
+    const int64_t length = kLengths[round % kLengths.size()];
+    const ScalarType type = trial.one_of(kFloats);
+    const bool centres = trial.random() % 2 == 0;
+    const int64_t rows = std::clamp<int64_t>(20000 / length, 1, random_between(1, 300, trial.random));
+    trial.layout = round / kLengths.size() < 2 ? std::optional(Layout::kDense) : std::nullopt;
+    const Tensor x = trial.place(random_array(type, {rows, length}, kOrdinary, trial.random));
+    const auto parameter = [&](bool wanted) {
+      return wanted ? trial.place(
+                          random_array(round % 7 == 0 ? computed_in(type) : type, {length}, kOrdinary, trial.random))
+                    : Tensor();
+    };
+    const Tensor weight = parameter(trial.random() % 4 != 0);
+    const Tensor bias = parameter(centres && trial.random() % 4 != 0);
+    const std::vector<Real> weights = weight.defined() ? read(weight).values : std::vector<Real>(length, 1);
+    const std::vector<Real> biases = bias.defined() ? read(bias).values : std::vector<Real>(length, 0);
+    const Outcome expected = along(read(x), 1, [&](std::vector<Expected>& line) {
+      Real mean = 0;
+      Real squares = 0;
+      for (const Expected& element : line) mean += centres ? element.value : 0;
+      mean /= length;
+      for (const Expected& element : line) squares += (element.value - mean) * (element.value - mean);
+      const Real scale = 1 / std::sqrt(squares / length + 0.25);
+      for (int64_t i = 0; i < length; ++i) {
+        const Real scaled = (line[i].value - mean) * scale * weights[i];
+        line[i] = {scaled + biases[i],
+                   8 * ulp(computed_in(type), std::fabs(scaled) + std::fabs(weights[i]) + std::fabs(biases[i]))};
+      }
+    });
+    CAPTURE(round, describe(x), centres);
+    trial.check(expected, [&] {
+      return centres ? layer_norm(x, length, weight, bias, 0.25) : rms_norm(x, length, weight, 0.25);
+    });
+  }
+
+  const Tensor x = make({1e7, 1e7 + 1}, kFloat, device, {3, 5, 8});
+  check_values(layer_norm(x, {5, 8}, {}, std::nullopt, 0), {-1, 1});
+  check_values(rms_norm(make({0x1p100, -0x1p100}, kFloat, device, {38}), 38), {1, -1});
+  check_values(rms_norm(make({60000}, kHalf, device, {37}), 37), {1});
+  CHECK(layer_norm(empty({0, 4}, device), 4).sizes() == IntArrayRef{0, 4});
+  CHECK_REFUSED(layer_norm(x, 5), "the sizes [3, 5, 8] do not end in [5]");
+  CHECK_REFUSED(layer_norm(x, 8, x[0]), "a parameter has sizes [5, 8] instead of [8]");
+  CHECK_REFUSED(rms_norm(x, 8, {}, -1), "eps must not be negative");
+}
+
+TEST_ON_DEVICES("adaptive_avg_pool2d", "[layers][sample]") {
+  Trial trial(device, 3);
+  for (int round = 0; round < rounds(100); ++round) {
+    const auto side = [&](const auto& sides) { return int64_t{trial.one_of(sides)}; };
+    const Sizes sizes = {random_between(1, 2, trial.random), 3, side(std::array{1, 7, 16, 31}),
+                         side(std::array{1, 4, 16, 33})};
+    const Sizes size = {side(std::array{1, 2, 5, 9}), side(std::array{1, 2, 4, 7})};
+    const Tensor x = trial.place(random_array(trial.one_of(kFloats), sizes, kOrdinary, trial.random));
+    const Array input = read(x);
+    Outcome expected{x.dtype(), {sizes[0], 3, size[0], size[1]}, {}};
+    for (int64_t i = 0; i < count_of(expected.sizes); ++i) {
+      const int64_t row = i / size[1] % size[0];
+      const int64_t column = i % size[1];
+      Real sum = 0;
+      Real count = 0;
+      for (int64_t y = row * sizes[2] / size[0]; y * size[0] < (row + 1) * sizes[2]; ++y) {
+        for (int64_t z = column * sizes[3] / size[1]; z * size[1] < (column + 1) * sizes[3]; ++z, ++count)
+          sum += input.values[(i / size[1] / size[0] * sizes[2] + y) * sizes[3] + z];
+      }
+      expected.values.push_back({sum / count, ulp(kDouble, 64)});
+    }
+    CAPTURE(round, describe(x), size);
+    if (sizes[0] == 1) expected.sizes.erase(expected.sizes.begin());
+    trial.check(expected, RESULT_FORMS(adaptive_avg_pool2d, x.squeeze(0), size));
+  }
+  const Tensor images = ones({2, 3, 5, 5}, device).contiguous(MemoryFormat::ChannelsLast);
+  CHECK(adaptive_avg_pool2d(images, {2, 2}).is_contiguous(MemoryFormat::ChannelsLast));
+  CHECK(adaptive_avg_pool2d(images, {0, 2}).numel() == 0);
+  CHECK_REFUSED(adaptive_avg_pool2d(images[0][0], {2, 2}), "3 or 4 dimensions");
+  CHECK_REFUSED(adaptive_avg_pool2d(images, {2, -1}), "negative");
+  CHECK_REFUSED(adaptive_avg_pool2d(images.slice(3, 5), {2, 2}), "are empty");
+}
+
+TEST_ON_DEVICES("a stacked lstm follows its recurrence", "[layers]") {
+  constexpr int64_t kSteps = 6;
+  constexpr int64_t kBatch = 3;
+  constexpr int64_t kSize = 70;
+  Trial trial(device, 4);
+  for (const ScalarType type : kFloats) {
+    const auto any = [&](const Sizes& sizes) {
+      return trial.place(random_array(type, sizes, {-0.3, 0.3, false, false}, trial.random));
+    };
+    const Tensor input = any({kSteps, kBatch, 5});
+    const std::vector<Tensor> initial = {any({2, kBatch, kSize}), any({2, kBatch, kSize})};
+    std::vector<Tensor> parameters;
+    for (const int64_t width : {int64_t{5}, kSize})
+      parameters.insert(parameters.end(),
+                        {any({4 * kSize, width}), any({4 * kSize, kSize}), any({4 * kSize}), any({4 * kSize})});
+    const auto [outputs, states, memories] = lstm(input, initial, parameters, true, 2, 0.5, false, false, false);
+    const auto check = [&](const Tensor& actual, const std::vector<Real>& exact) {
+      std::vector<Expected> expected(kSize);
+      for (int64_t i = 0; i < kSize; ++i) expected[i] = {exact[i], 32 * ulp(computed_in(type), 1)};
+      check_array(read(actual), type, {kSize}, expected);
+    };
+    for (int64_t row = 0; row < kBatch; ++row) {
+      std::array<PlainCell, 2> cells;
+      for (int layer = 0; layer < 2; ++layer) {
+        cells.at(layer) = {{}, read(initial[0][layer][row]).values, read(initial[1][layer][row]).values};
+        for (int i = 0; i < 4; ++i) cells.at(layer).parameters.at(i) = read(parameters[4 * layer + i]);
+      }
+      for (int64_t step = 0; step < kSteps; ++step) {
+        cells[0].step(read(input[step][row]).values);
+        cells[1].step(cells[0].state);
+        check(outputs[step][row], cells[1].state);
+      }
+      check(states[0][row], cells[0].state);
+      check(memories[1][row], cells[1].memory);
+    }
+    CHECK_FALSE(equal(std::get<0>(lstm(input, initial, parameters, true, 2, 0.5, true, false, false)), outputs));
+    CHECK(equal(std::get<1>(lstm(input.slice(0, 0, 0), initial, parameters, true, 2, 0, false, false, false)),
+                initial[0]));
+    CHECK_REFUSED(lstm(input, initial, parameters, false, 2, 0, false, false, false), "take 4 parameters, not 8");
+    CHECK_REFUSED(lstm(input, initial, parameters, true, 1, 0, false, false, false),
+                  "an initial state of sizes [2, 3, 70]");
+    CHECK_REFUSED(lstm(input.slice(2, 1), initial, parameters, true, 2, 0, false, false, false),
+                  "parameter 0 has sizes [280, 5]");
+  }
+}
+
+}  // namespace tensor::test
