@@ -169,8 +169,10 @@ TEST_ON_DEVICES("large products, on each side of where the route changes", "[mat
     const Tensor expected = matmul(a.cpu().to(kDouble).contiguous(), b.cpu().to(kDouble).contiguous()).to(a.dtype());
     CHECK(equal(matmul(a, b).cpu(), expected));
     if (expected.dim() != 2) return;
-    const Tensor bias = signs({b.size(-1) + 1}, a.dtype(), device).slice(0, 1);
-    CHECK(equal(addmm(bias, a, b).cpu(), expected + bias.cpu()));
+    for (const int64_t offset : {0, 1}) {
+      const Tensor bias = signs({b.size(-1) + offset}, a.dtype(), device).slice(0, offset);
+      CHECK(equal(addmm(bias, a, b).cpu(), expected + bias.cpu()));
+    }
   };
   for (const ScalarType type : {kHalf, kFloat, kInt}) {
     const auto of = [&](IntArrayRef sizes) { return signs(sizes, type, device); };
@@ -182,10 +184,12 @@ TEST_ON_DEVICES("large products, on each side of where the route changes", "[mat
     check(of({4104}), of({4104, 1500}));
     check(of({4104}).expand({3, 1, 4104}), of({4104, 100}));
     check(of({70000, 2, 20}), of({70000, 20, 18}));
-    for (const int64_t inner : {8191, 8192, 100001}) check(of({inner}), of({inner}));
+    for (const int64_t inner : {8191, 8192, (1 << 20) - 1, 1 << 20, (1 << 20) + 77}) check(of({inner}), of({inner}));
     check(of({2, 3, 9001}), of({9001, 5}));
     if (device.is_cpu() && type != kHalf) continue;
     check(of({830, 830}).slice(0, 3).slice(1, 5, 828), of({825, 830}).slice(1, 1, 824).t());
+    check(of({823, 1024}).t(), of({823, 1024}));
+    check(of({1001, 1024}), of({1024, 1001}));
     // Heads beside each other in a row have no one stride from matrix to matrix.
     for (const int64_t length : {100, 1100}) {
       const Tensor heads = of({2, length, 8, 64}).transpose(1, 2);
@@ -205,6 +209,22 @@ TEST_ON_DEVICES("products accumulate in true float32, unless TF32 is allowed", "
   set_allow_tf32(false);
   CHECK(((rounded == 1) | (rounded == x)).all().item<bool>());
   check_values(x.mm(eye(256, device)), {1 + 0x1p-20});
+}
+
+TEST_ON_DEVICES("a 16-bit product is rounded once, with its addend", "[matmul]") {
+  // Each product is 2049, which float16 does not hold.
+  constexpr int64_t kInner = 4104;
+  const Tensor ones_then_zeros = (arange(kInner, device) < 2049).to(kHalf);
+  for (const int64_t rows : {1, 2, 8, 256}) {
+    for (const int64_t columns : {1, 3, 8, 256}) {
+      CAPTURE(rows, columns);
+      const Tensor a = ones_then_zeros.repeat({rows, 1});
+      const Tensor b = a.new_ones({columns, kInner});
+      const Tensor bias = a.new_ones({columns});
+      check_values(linear(a, b, bias), {2050});
+      check_values(addmm(bias, a.t().contiguous().t(), b.t().contiguous(), -6144, 3), {3});
+    }
+  }
 }
 
 TEST_ON_DEVICES("a term whose factor is 0 is not read, and other NaNs reach the result", "[matmul]") {

@@ -237,7 +237,7 @@ TEST_ON_DEVICES("every form of normal scales the same variates", "[random][sampl
 
   const Tensor sized = normal(1, 2, {5, 7}, Generator(1), device);
   Tensor x = ones({7, 5}, device).t();
-  CHECK(normal(x, 2).strides() == x.strides());
+  CHECK(normal(x, 2).is_contiguous());
   CHECK(equal(normal(x, scalar_tensor(2), Generator(1)), sized));
   CHECK(equal(normal(scalar_tensor(1), x * 2, Generator(1)), sized));
   CHECK(equal(normal_out(x, x, 2, Generator(1)), sized));

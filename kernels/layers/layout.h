@@ -21,6 +21,8 @@ struct NormaliseLayout {
   bool vectors;
   /// Whether the members hold all of a line.
   bool whole;
+  /// Whether lines that are not aligned are read as vectors all the same.
+  bool ragged;
 };
 
 }  // namespace tensor::kernels

@@ -41,8 +41,9 @@ TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral,
   return value;
 }
 
-/// One member's share of a line. Its units are vectors or single elements.
-template <class T, int Width, bool Whole>
+/// One member's share of a line. Its units are vectors or single elements. A Ragged line starts and ends anywhere in a
+/// vector, and is padded with minus infinity, which softmax passes over.
+template <class T, int Width, bool Whole, bool Ragged = false>
 class HeldLine {
  public:
   using Value = math::Compute<T>;
@@ -58,10 +59,13 @@ class HeldLine {
     const int local_log2 = layout.group_log2 - layout.width_log2;
     members_log2_ = local_log2 + __ffs(static_cast<int>(Cluster::size())) - 1;
     member_ = (Cluster::rank() << local_log2) + (in_group >> layout.width_log2);
-    const int64_t units = strip < layout.strips && column < lines_.inner ? lines_.length / Width : 0;
-    units_ = (units - member_ + (1 << members_log2_) - 1) >> members_log2_;
     input_ = reinterpret_cast<const T*>(lines_.input) + outer * lines_.outer_stride + column;
-    result_ = reinterpret_cast<T*>(lines_.result) + outer * lines_.length * lines_.inner + column;
+    skew_ = Ragged ? reinterpret_cast<uintptr_t>(input_) % kVectorBytes / sizeof(T) : 0;
+    input_ -= skew_;
+    result_ = reinterpret_cast<T*>(lines_.result) + outer * lines_.length * lines_.inner + column - skew_;
+    const int64_t units =
+        strip < layout.strips && column < lines_.inner ? (skew_ + lines_.length + Width - 1) / Width : 0;
+    units_ = (units - member_ + (1 << members_log2_) - 1) >> members_log2_;
   }
 
   TENSOR_INLINE void load() {
@@ -95,12 +99,20 @@ class HeldLine {
         auto values = Pack<Value, Width>::from([&](int i) { return finish(values_[k * Width + i]); });
         const auto apply = [&](const char* parameters, const auto& combine) {
           if (!Affine || parameters == nullptr) return;
-          const Unit unit = Unit::load(parameters + position * sizeof(T));
-          values = Pack<Value, Width>::from([&](int i) { return combine(values[i], math::widen(unit[i])); });
+          const Unit given = Unit::load(parameters + position * sizeof(T));
+          values = Pack<Value, Width>::from([&](int i) { return combine(values[i], math::widen(given[i])); });
         };
         apply(lines_.weight, [](Value a, Value b) { return a * b; });
         apply(lines_.bias, [](Value a, Value b) { return a + b; });
-        values.template convert<T>().store(reinterpret_cast<char*>(result));
+        const Unit unit = values.template convert<T>();
+        if (is_full(position)) {
+          unit.store(reinterpret_cast<char*>(result));
+          continue;
+        }
+#pragma unroll
+        for (int i = 0; i < Width; ++i) {
+          if (is_inside(position + i)) result[i] = unit[i];
+        }
       }
     });
   }
@@ -112,6 +124,12 @@ class HeldLine {
 
   TENSOR_INLINE static int64_t stride(int64_t given) { return Width > 1 ? 1 : given; }
   TENSOR_INLINE Index position_of(Index unit) const { return ((unit << members_log2_) + member_) * Width; }
+  TENSOR_INLINE bool is_inside(Index position) const {
+    return position >= skew_ && position - skew_ < static_cast<Index>(lines_.length);
+  }
+  TENSOR_INLINE bool is_full(Index position) const {
+    return !Ragged || (is_inside(position) && is_inside(position + Width - 1));
+  }
   TENSOR_INLINE int count_from(Index first) const { return static_cast<int>(min<Index>(units_ - first, kUnits)); }
 
   TENSOR_INLINE void load_chunk(Index first) {
@@ -121,7 +139,16 @@ class HeldLine {
     Unit units[kUnits];
 #pragma unroll
     for (int k = 0; k < kUnits; ++k, address += step)
-      units[k] = k < count ? Unit::load(reinterpret_cast<const char*>(address)) : Unit{};
+      units[k] =
+          k < count && is_full(position_of(first + k)) ? Unit::load(reinterpret_cast<const char*>(address)) : Unit{};
+#pragma unroll
+    for (int k = 0; k < kUnits; ++k) {
+      const Index position = position_of(first + k);
+      if (k >= count || is_full(position)) continue;
+      units[k] = Unit::from([&](int i) {
+        return is_inside(position + i) ? input_[position + i] : math::convert<T>(-math::kInfinity<Value>);
+      });
+    }
 #pragma unroll
     for (int i = 0; i < kUnits * Width; ++i) values_[i] = math::widen(units[i / Width][i % Width]);
   }
@@ -143,16 +170,17 @@ class HeldLine {
   const T* input_;
   T* result_;
   Index units_;
+  int32_t skew_;
   int32_t member_;
   int32_t members_log2_;
   Value values_[kUnits * Width];
 };
 
-/// The line's sum of `term(value)`. A chunk's terms add up in their own type, and the rest in float64.
-template <int Use, class Line, class Term>
+/// The line's sum of `term(value)`. A chunk's terms add up in Part, and the rest in float64.
+template <int Use, class Part, class Line, class Term>
 TENSOR_INLINE double sum_line(const NormaliseLayout& layout, Line& line, const Term& term) {
   double sum = 0;
-  decltype(term(std::declval<typename Line::Value&>())) part = 0;
+  Part part = 0;
   line.for_each([&](auto& value) { part += term(value); },
                 [&] {
                   sum += part;
@@ -168,13 +196,13 @@ TENSOR_INLINE void normalise(const NormaliseLayout& layout) {
   Line line(layout);
   wait_for_earlier_kernels();
   line.load();
-  if constexpr (Kind == kSoftmax || Kind == kLogSoftmax) {
+  if constexpr (math::is_softmax(Kind)) {
     // A NaN is passed over here, and reaches every result through the sum.
     const auto greater = [](Value a, Value b) { return fmax(a, b); };
     Value peak = -math::kInfinity<Value>;
     line.for_each([&](Value value) { peak = greater(peak, value); }, [] {});
     peak = merge_members<0>(layout, peak, -math::kInfinity<Value>, greater);
-    const double sum = sum_line<1>(layout, line, [&](Value& value) {
+    const double sum = sum_line<1, Value>(layout, line, [&](Value& value) {
       const Value power = math::exp(value - peak);
       if constexpr (Kind == kSoftmax) value = power;
       return power;
@@ -189,10 +217,10 @@ TENSOR_INLINE void normalise(const NormaliseLayout& layout) {
   } else {
     double mean = 0;
     if constexpr (Kind == kLayerNorm)
-      mean = sum_line<0>(layout, line, [](double value) { return value; }) / layout.lines.length;
+      mean = sum_line<0, double>(layout, line, [](double value) { return value; }) / layout.lines.length;
     const math::Centre<Value> centre(mean);
     const auto offset_of = [&](Value value) { return Kind == kLayerNorm ? centre.offset_of(value) : value; };
-    const double squares = sum_line<1>(layout, line, [&](Value value) {
+    const double squares = sum_line<1, double>(layout, line, [&](Value value) {
       const double offset = offset_of(value);
       return offset * offset;
     });
@@ -205,7 +233,9 @@ template <math::Normalisation Kind, class T>
 __global__ void __launch_bounds__(kMostBlockThreads, 1)
     normalise_lines(const __grid_constant__ NormaliseLayout layout) {
   constexpr int kWidth = kVectorBytes / sizeof(T);
-  if (layout.vectors) {
+  if (layout.ragged) {
+    if constexpr (math::is_softmax(Kind)) normalise<Kind, HeldLine<T, kWidth, true, true>>(layout);
+  } else if (layout.vectors) {
     layout.whole ? normalise<Kind, HeldLine<T, kWidth, true>>(layout)
                  : normalise<Kind, HeldLine<T, kWidth, false>>(layout);
   } else {

@@ -8,6 +8,8 @@ namespace tensor::math {
 
 enum class Normalisation : uint8_t { kSoftmax, kLogSoftmax, kLayerNorm, kRmsNorm };
 
+constexpr bool is_softmax(Normalisation kind) { return kind <= Normalisation::kLogSoftmax; }
+
 /// Lines along the middle one of three dimensions, all of one float dtype. The result is dense, and may lie exactly on
 /// the input. The input's last dimension is dense, or its middle one if the last has size 1.
 struct NormalisedLines {

@@ -74,6 +74,22 @@ struct EuclideanDistance {
   }
 };
 
+/// Of the first rows, which have three elements. No multiplication is fused, so a vector crossed with itself gives 0.
+template <class T>
+TENSOR_INLINE void cross(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands]) {
+  typename SumOfProducts<T>::Sum a[3];
+  typename SumOfProducts<T>::Sum b[3];
+  TENSOR_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    a[i] = SumOfProducts<T>::load(*shape.at<T>(matrices, ProductShape::kLeft, 0, i));
+    b[i] = SumOfProducts<T>::load(*shape.at<T>(matrices, ProductShape::kRight, 0, i));
+  }
+  TENSOR_UNROLL
+  for (int i = 0; i < 3; ++i)
+    *shape.at<T>(matrices, ProductShape::kResult, 0, i) =
+        convert<T>(a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]);
+}
+
 /// In the order of ScalarType, with the distance in the place of bool.
 using Pairings = TypeList<EuclideanDistance, SumOfProducts<uint8_t>, SumOfProducts<int8_t>, SumOfProducts<int16_t>,
                           SumOfProducts<int32_t>, SumOfProducts<int64_t>, SumOfProducts<Half>, SumOfProducts<BFloat16>,

@@ -132,4 +132,13 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
   if (member == 0 && number < layout.pieces) Pairing::finish(shape, piece.matrices, piece.row, 0, sum);
 }
 
+/// A thread owns a pair of vectors.
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads) cross_vectors(const __grid_constant__ ProductLayout layout) {
+  const int64_t number = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
+  const ProductLayout::Piece pair = layout.locate(number);
+  wait_for_earlier_kernels();
+  if (number < layout.pieces) math::cross<T>(layout.shape, pair.matrices);
+}
+
 }  // namespace tensor::kernels

@@ -110,7 +110,10 @@ class Backend {
   /// For floats. Other products always go to `multiply`.
   virtual ProductRoute route(const ProductCall& call) const = 0;
   virtual void multiply(const Site& site, const ProductCall& call) = 0;
-  virtual void gemm(const Site& site, const GemmCall& call) = 0;
+  /// Returns false, having done nothing, if the call has an addend that BLAS cannot add.
+  virtual bool gemm(const Site& site, const GemmCall& call) = 0;
+  /// Each row of a batch of 1 by 3 matrices becomes the cross product of the factors' rows.
+  virtual void cross(const Site& site, const ProductCall& call) = 0;
   virtual void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                          const math::NormalisedLines& lines) = 0;
   virtual void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) = 0;

@@ -9,8 +9,9 @@ namespace tensor {
 
 /// A batch of products of one dtype, with any strides. The addend may lie exactly on the result.
 struct ProductCall : math::ProductShape {
-  ScalarType dtype() const { return batch.dtypes[kResult]; }
-  int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype())); }
+  /// That of the factors.
+  ScalarType dtype() const { return batch.dtypes[kLeft]; }
+  int64_t element_bytes(int operand = kLeft) const { return static_cast<int64_t>(elementSize(batch.dtypes[operand])); }
   /// Its place in math::Pairings.
   int pairing() const { return distance ? 0 : static_cast<int>(dtype()); }
   /// The multiplications of one product.
@@ -35,9 +36,10 @@ struct ProductCall : math::ProductShape {
 struct ProductRoute {
   /// Its own kernels take the call as it is, and the rest does not apply.
   bool own_kernel;
-  /// What its BLAS multiplies in.
+  /// What its BLAS reads, and what it writes.
   ScalarType dtype = kFloat;
-  /// A matrix whose lines do not start on multiples of this many bytes is worth copying.
+  ScalarType result_dtype = kFloat;
+  /// A matrix whose lines do not start and end on multiples of this many bytes is worth copying.
   int64_t alignment = 1;
   /// Whether a batch that does not advance by one stride is worth copying.
   bool flattens_batch = false;
@@ -49,7 +51,7 @@ struct BlasMatrix {
   bool transposed;
 };
 
-/// A product whose result is not transposed and is its own addend. It is not read if beta is 0.
+/// A product whose result is not transposed. Without an addend, beta scales the result, which is not read if that is 0.
 struct GemmCall {
   const ProductCall& product;
   BlasMatrix result;

@@ -35,7 +35,8 @@ class CpuBackend final : public Backend {
 
   ProductRoute route(const ProductCall& call) const override;
   void multiply(const Site& site, const ProductCall& call) override;
-  void gemm(const Site& site, const GemmCall& call) override;
+  bool gemm(const Site& site, const GemmCall& call) override;
+  void cross(const Site& site, const ProductCall& call) override;
   void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                  const math::NormalisedLines& lines) override;
   void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) override;

@@ -65,11 +65,12 @@ void multiply(const GemmCall& call, char* const (&matrices)[kMaxOperands]) {
 
 }  // namespace
 
-void CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
+bool CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
   // A BLAS keeps a product this small on the calling thread, so threads can share the batch instead.
   constexpr double kOneThreadWork = 1 << 18;
   constexpr double kWorkPerElement = 16;
   const ProductCall& product = call.product;
+  if (product.batch.data[ProductCall::kAddend] != nullptr) return false;
   const int64_t count = product.batch.numel();
   const auto elements = static_cast<int64_t>(product.work() <= kOneThreadWork ? product.work() / kWorkPerElement : 0);
   parallel_for(count, count * elements, [&](int64_t first, int64_t last) {
@@ -79,6 +80,7 @@ void CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
                                  : cpu::multiply<double, dgemm_, dgemv_>)(call, matrices);
     }
   });
+  return true;
 }
 
 }  // namespace tensor::cpu

@@ -61,7 +61,7 @@ class Panel {
 ProductRoute CpuBackend::route(const ProductCall& call) const {
   // Below this, a call to BLAS costs more than the arithmetic.
   constexpr double kTinyWork = 128;
-  return {call.work() <= kTinyWork, math::compute_dtype(call.dtype())};
+  return {call.work() <= kTinyWork, math::compute_dtype(call.dtype()), math::compute_dtype(call.dtype())};
 }
 
 void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
@@ -81,6 +81,16 @@ void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
         number = 0;
         cursor.advance();
       }
+    });
+  });
+}
+
+void CpuBackend::cross(const Site& /*site*/, const ProductCall& call) {
+  math::with_type_at(math::Pairings(), call.pairing(), [&]<class Pairing>() {
+    parallel_for(call.batch.numel(), 3 * call.batch.numel(), [&](int64_t first, int64_t last) {
+      for (Cursor cursor(call.batch, first); first < last; ++first, cursor.advance())
+        math::cross<typename Pairing::Element>(call,
+                                               {cursor.address(0), cursor.address(1), cursor.address(2), nullptr});
     });
   });
 }

@@ -21,9 +21,6 @@ const CublasApi& load_api(const char* op) {
   return api;
 }
 
-/// What NVIDIA recommends for Hopper.
-constexpr int64_t kWorkspaceBytes = int64_t{32} << 20;
-
 struct SharedHandle {
   std::mutex mutex;
   cublasHandle_t handle = nullptr;

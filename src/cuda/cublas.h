@@ -34,7 +34,14 @@ class Cublas {
     retry([&] { return (api_.*entry)(handle_, arguments...); });
   }
 
- private:
+  /// For cuBLASLt, which takes the same handle.
+  cublasHandle_t handle() const { return handle_; }
+  void* workspace() const { return workspace_.address(); }
+  /// What NVIDIA recommends for Hopper.
+  static constexpr int64_t kWorkspaceBytes = int64_t{32} << 20;
+
+  void check(cublasStatus_t status) const;
+
   /// cuBLAS allocates for itself, so a failure may only mean that the cache holds all the idle memory.
   template <class Attempt>
   void retry(const Attempt& attempt) const {
@@ -42,8 +49,8 @@ class Cublas {
     Gpu::of(site_).allocator().release_cache(site_.op);
     check(attempt());
   }
-  void check(cublasStatus_t status) const;
 
+ private:
   Site site_;
   const CublasApi& api_;
   /// From the stream's own pool, so that products on different streams never share one.

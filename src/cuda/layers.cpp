@@ -18,23 +18,35 @@ bool has_vectors(const math::NormalisedLines& lines, int64_t bytes) {
   return lines.inner == 1 && offsets % kVectorBytes == 0;
 }
 
+/// Whether each line is as far from alignment as its result, and long enough that few of its vectors are partial.
+bool suits_ragged_vectors(const math::NormalisedLines& lines, int64_t bytes) {
+  constexpr int64_t kShortestBytes = 1024;
+  const int64_t offsets = (reinterpret_cast<intptr_t>(lines.input) - reinterpret_cast<intptr_t>(lines.result)) |
+                          (lines.outer > 1 ? lines.outer_stride - lines.length : 0) * bytes;
+  return lines.inner == 1 && offsets % kVectorBytes == 0 && lines.length * bytes >= kShortestBytes;
+}
+
 }  // namespace
 
 void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                             const math::NormalisedLines& lines) {
-  // Two such blocks share a multiprocessor, and one loads while the other waits at a barrier.
-  constexpr int64_t kUsualGroup = 512;
+  // Several such blocks share a multiprocessor, and some load while others wait at a barrier.
+  constexpr int64_t kUsualGroup = 256;
   constexpr int64_t kSectorBytes = 32;
   const Queue queue(site);
   const auto bytes = static_cast<int64_t>(elementSize(dtype));
   const bool vectors = has_vectors(lines, bytes);
   const int64_t most_threads = queue.most_cluster_blocks() * kernels::kMostBlockThreads;
-  int64_t members = power_above(ceil_div(lines.length, kernels::held_elements(bytes)));
+  const int64_t held = kernels::held_elements(bytes);
+  const int64_t padded = lines.length + kVectorBytes / bytes - 1;
+  const bool ragged =
+      !vectors && math::is_softmax(kind) && suits_ragged_vectors(lines, bytes) && padded <= most_threads * held;
+  int64_t members = power_above(ceil_div(ragged ? padded : lines.length, held));
   // A narrower strip holds longer lines, and more members read a short line in whole sectors.
   const int64_t width = std::min<int64_t>(
       power_above(lines.inner), std::clamp<int64_t>(most_threads / 2 / members, kSectorBytes / bytes, kWarpThreads));
   const int64_t unit_bytes = vectors ? kVectorBytes : width * bytes;
-  members = std::max(members, std::min(power_below(std::max<int64_t>(lines.length * width * bytes / unit_bytes / 2, 1)),
+  members = std::max(members, std::min(power_below(std::max<int64_t>(lines.length * width * bytes / unit_bytes / 4, 1)),
                                        ceil_div(2 * kSectorBytes, unit_bytes)));
   const int64_t threads = std::min(members * width, most_threads);
   const int64_t cluster = std::min(ceil_div(threads, kUsualGroup), queue.most_cluster_blocks());
@@ -42,9 +54,14 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   const int64_t block = group > kWarpThreads ? group : kBlockThreads / 2;
 
   const int64_t across = ceil_div(lines.inner, width);
-  const kernels::NormaliseLayout layout{
-      lines,   lines.outer * across,           kernels::WideDivider(across), log2_of(width), log2_of(group),
-      vectors, members * width <= most_threads};
+  const kernels::NormaliseLayout layout{lines,
+                                        lines.outer * across,
+                                        kernels::WideDivider(across),
+                                        log2_of(width),
+                                        log2_of(group),
+                                        vectors,
+                                        members * width <= most_threads,
+                                        ragged};
   const int64_t partial_bytes = block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
   queue.launch(normalise_kernel(kind, dtype),
                {ceil_div(layout.strips, block / group) * cluster, 1, partial_bytes, block, cluster}, layout);

@@ -1,7 +1,7 @@
 #include "kernels/matmul/layout.h"
 #include "src/cuda/backend.h"
-#include "src/cuda/cublas.h"
 #include "src/cuda/matrix_kernels.h"
+#include "src/cuda/queue.h"
 #include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
@@ -10,14 +10,6 @@ namespace {
 using kernels::kBlockThreads;
 using kernels::kVectorBytes;
 using kernels::kWarpThreads;
-
-cudaDataType data_type(ScalarType dtype) {
-  if (dtype == kHalf) return CUDA_R_16F;
-  if (dtype == kBFloat16) return CUDA_R_16BF;
-  return dtype == kFloat ? CUDA_R_32F : CUDA_R_64F;
-}
-
-cublasOperation_t operation(const BlasMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
 /// The lanes to a row for `multiply_by_vector`, or 0 if that cannot take the call or would leave the GPU idle.
 int64_t vector_team(const ProductCall& call) {
@@ -55,9 +47,25 @@ bool is_small(const ProductCall& call) {
   // Up to this much work in all, a call to cuBLAS takes longer on the host than `multiply_directly` on the GPU.
   constexpr double kLittleWork = 1 << 21;
   const bool little = call.k <= 2 * kSide && call.work() * static_cast<double>(call.batch.numel()) <= kLittleWork;
-  // Tensor cores take over sooner.
-  const int64_t side = call.element_bytes() == 2 ? kSide / 4 : kSide / 2;
-  return little || call.k <= 4 || (call.k <= side && std::min(call.m, call.n) <= side);
+  return little || (call.k <= kSide / 2 && std::min(call.m, call.n) <= kSide / 2);
+}
+
+/// Each matrix of the batch is `down` by `across` pieces, and a piece has `threads`.
+void launch_pieces(const Queue& queue, const void* kernel, const ProductCall& call, int64_t down, int64_t across,
+                   int64_t threads) {
+  kernels::ProductLayout layout;
+  layout.shape = call;
+  layout.pieces_per_matrix = kernels::WideDivider(across * down);
+  layout.pieces_per_row = kernels::WideDivider(across);
+  layout.team_log2 = log2_of(threads);
+  for_each_32_bit_piece(call.batch, kMaxOperands, [&](const Loop& batch) {
+    std::ranges::copy(batch.data, layout.data);
+    layout.pieces = batch.numel() * across * down;
+    layout.batch.rank = 0;
+    for (int dim = 0; dim < batch.rank; ++dim)
+      layout.batch.append(batch.dims[dim].size, strides_of(layout.batch, batch.dims[dim]));
+    queue.launch(kernel, {ceil_div(layout.pieces * threads, kBlockThreads)}, layout);
+  });
 }
 
 }  // namespace
@@ -70,7 +78,10 @@ ProductRoute CudaBackend::route(const ProductCall& call) const {
   const auto per_call = static_cast<double>(call.batch.dims[longest_dim(call.batch, 0)].size) * call.work();
   const bool repacks =
       call.element_bytes() == 2 && per_call >= kLongCall && std::min({call.m, call.n, call.k}) >= kLeastSideToRepack;
-  return {false, call.dtype(), repacks ? kVectorBytes : 1, per_call < kLongCall};
+  // With a vector, cuBLAS rounds a 16-bit product before it scales it and adds to it.
+  const bool rounds_twice = call.element_bytes() == 2 && std::min(call.m, call.n) == 1 &&
+                            (call.alpha.as<float>() != 1 || call.beta.as<float>() != 0);
+  return {false, call.dtype(), rounds_twice ? kFloat : call.dtype(), repacks ? kVectorBytes : 1, per_call < kLongCall};
 }
 
 void CudaBackend::multiply(const Site& site, const ProductCall& call) {
@@ -78,51 +89,16 @@ void CudaBackend::multiply(const Site& site, const ProductCall& call) {
   const ProductCall turned = oriented(call);
   const ProductKernels compiled = product_kernels(turned.pairing());
   const int64_t team = vector_team(turned);
-  const bool tiled =
-      team == 0 && compiled.tiles != nullptr && !is_small(turned) && std::min(turned.m, turned.n) > kernels::kStripRows;
-  const int64_t across = ceil_div(turned.n, tiled ? kernels::kProductTile : 1);
-  const int64_t down = ceil_div(turned.m, tiled ? kernels::kProductTile : team > 0 ? 1 : kernels::kStripRows);
-  const int64_t threads = tiled ? kBlockThreads : std::max<int64_t>(team, 1);
-
-  kernels::ProductLayout layout;
-  layout.shape = turned;
-  layout.pieces_per_matrix = kernels::WideDivider(across * down);
-  layout.pieces_per_row = kernels::WideDivider(across);
-  layout.team_log2 = log2_of(threads);
-  for_each_32_bit_piece(turned.batch, kMaxOperands, [&](const Loop& batch) {
-    std::ranges::copy(batch.data, layout.data);
-    layout.pieces = batch.numel() * across * down;
-    layout.batch.rank = 0;
-    for (int dim = 0; dim < batch.rank; ++dim)
-      layout.batch.append(batch.dims[dim].size, strides_of(layout.batch, batch.dims[dim]));
-    queue.launch(tiled      ? compiled.tiles
-                 : team > 0 ? compiled.by_vector
-                            : compiled.direct,
-                 {ceil_div(layout.pieces * threads, kBlockThreads)}, layout);
-  });
+  if (team > 0) return launch_pieces(queue, compiled.by_vector, turned, turned.m, 1, team);
+  if (compiled.tiles != nullptr && !is_small(turned) && std::min(turned.m, turned.n) > kernels::kStripRows) {
+    return launch_pieces(queue, compiled.tiles, turned, ceil_div(turned.m, kernels::kProductTile),
+                         ceil_div(turned.n, kernels::kProductTile), kBlockThreads);
+  }
+  launch_pieces(queue, compiled.direct, turned, ceil_div(turned.m, kernels::kStripRows), turned.n, 1);
 }
 
-void CudaBackend::gemm(const Site& site, const GemmCall& call) {
-  const Queue queue(site);
-  const Cublas cublas(site, queue);
-  const ProductCall& product = call.product;
-  const cudaDataType type = data_type(product.dtype());
-  const cublasComputeType_t computed = type == CUDA_R_64F                       ? CUBLAS_COMPUTE_64F
-                                       : type == CUDA_R_32F && call.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                                : CUBLAS_COMPUTE_32F;
-  // One call takes the longest dimension of the batch.
-  const int longest = longest_dim(product.batch, 0);
-  const Loop::Dim& inner = product.batch.dims[longest];
-  const auto stride = [&](int operand) { return inner.strides[operand] / product.element_bytes(); };
-  const Loop outer = narrow_loop(product.batch, longest, 0, 1);
-  Cursor cursor(outer, 0);
-  for (int64_t left = outer.numel(); left > 0; --left, cursor.advance()) {
-    cublas.call(&CublasApi::gemm, operation(call.left), operation(call.right), product.m, product.n, product.k,
-                &product.alpha, cursor.address(ProductCall::kLeft), type, call.left.leading_stride,
-                stride(ProductCall::kLeft), cursor.address(ProductCall::kRight), type, call.right.leading_stride,
-                stride(ProductCall::kRight), &product.beta, cursor.address(ProductCall::kResult), type,
-                call.result.leading_stride, stride(ProductCall::kResult), inner.size, computed, CUBLAS_GEMM_DEFAULT);
-  }
+void CudaBackend::cross(const Site& site, const ProductCall& call) {
+  launch_pieces(Queue(site), product_kernels(call.pairing()).cross, call, 1, 1, 1);
 }
 
 }  // namespace tensor::cuda

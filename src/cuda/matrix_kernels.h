@@ -12,6 +12,7 @@ struct ProductKernels {
   const void* tiles;
   /// Null for distances.
   const void* by_vector;
+  const void* cross;
 };
 
 ProductKernels product_kernels(int pairing);

@@ -60,21 +60,25 @@ Scalar checked_factor(const char* op, Scalar factor, ScalarType dtype) {
   return factor;
 }
 
-/// Few long sums of integers would leave most threads idle, so stretches of them become a batch. Returns an undefined
-/// tensor if that does not apply.
+/// A few long sums would leave most threads idle, so stretches of them become a batch: for integers, and for dense
+/// vectors of floats whose partial sums are not rounded to 16 bits. Returns an undefined tensor for any others.
 Tensor sum_of_stretches(const Tensor& a, const Tensor& b, IntArrayRef sizes) {
   constexpr int64_t kStretch = 1024;
   constexpr int64_t kFewResults = 1 << 14;
   const int64_t inner = a.size(-1);
-  if (a.is_floating_point() || inner < 8 * kStretch || checked_numel("matmul", sizes) > kFewResults ||
-      std::max(a.dim(), b.dim()) == kMaxRank)
-    return {};
+  const bool applies = a.is_floating_point() ? inner >= kStretch * kStretch && sizes.empty() && a.element_size() > 2 &&
+                                                   a.is_contiguous() && b.is_contiguous()
+                                             : inner >= 8 * kStretch && checked_numel("matmul", sizes) <= kFewResults &&
+                                                   std::max(a.dim(), b.dim()) < kMaxRank;
+  if (!applies) return {};
   const Tensor left = a.dim() == 1 ? a.unsqueeze(0) : a;
   const Tensor right = b.dim() == 1 ? b.unsqueeze(1) : b;
   const int64_t whole = inner / kStretch * kStretch;
   const Tensor parts = matmul(left.slice(-1, 0, whole).unflatten(-1, {-1, kStretch}).transpose(-3, -2),
                               right.slice(-2, 0, whole).unflatten(-2, {-1, kStretch}));
-  return parts.sum(-3, false, a.dtype()).add_(matmul(left.slice(-1, whole), right.slice(-2, whole))).view(sizes);
+  const Tensor sum = parts.sum(-3, false, a.dtype());
+  if (whole < inner) sum.add_(matmul(left.slice(-1, whole), right.slice(-2, whole)));
+  return sum.view(sizes);
 }
 
 Tensor product_to(const Form& form, Destination destination, const Tensor& a, const Tensor& b, Terms terms = {}) {
@@ -103,7 +107,7 @@ Tensor product_to(const Form& form, Destination destination, const Tensor& a, co
   const View result = output.open();
   if (std::ranges::find(result.sizes, 0) != result.sizes.end()) return output.close();
   if (Tensor whole = multiplies ? sum_of_stretches(a, b, sizes) : Tensor(); whole.defined() || !multiplies) {
-    if (multiplies) whole.mul_(terms.alpha);
+    if (multiplies && addend != nullptr) whole.mul_(terms.alpha);
     if (adds) whole = multiplies ? whole.add_(*terms.addend, terms.beta) : *terms.addend * terms.beta;
     whole.defined() ? copy_elements(site, result, impl_of(op, whole).view()) : fill_elements(site, result, 0);
     return output.close();

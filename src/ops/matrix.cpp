@@ -25,15 +25,20 @@ Tensor cross_to(Destination destination, const Tensor& a, const Tensor& b, std::
     fail(kOp, "cannot cross ", left.sizes(), " with ", right.sizes(),
          ": both need a dimension of size 3 in that place");
 
-  const ScalarType computed = math::compute_dtype(left.dtype);
-  const Tensor result = allocate(kOp, broadcast_sizes(kOp, left.sizes(), right.sizes()), left.dtype, left.device());
-  const std::vector<Tensor> x = a.to(computed).split(1, along);
-  const std::vector<Tensor> y = b.to(computed).split(1, along);
-  for (int i = 0; i < 3; ++i) {
-    Tensor component = result.narrow(along, i, 1);
-    sub_out(component, x[(i + 1) % 3] * y[(i + 2) % 3], x[(i + 2) % 3] * y[(i + 1) % 3]);
-  }
-  return deliver(kOp, destination, result);
+  const Site site{kOp, left.device()};
+  const Dims common = broadcast_sizes(kOp, sizes, right.sizes());
+  Output output(site, destination, common, left.dtype);
+  output.protect_elementwise(left);
+  output.protect_elementwise(right);
+  const View views[] = {output.open(), left.view(), right.view()};
+  if (checked_numel(kOp, common) == 0) return output.close();
+  Dims batch = common;
+  batch[along] = 1;
+  ProductCall call{{1, 3, 3, {}, {}, {}}, plan_loop(batch, {views, std::size(views)})};
+  for (size_t i = 0; i < std::size(views); ++i)
+    call.steps[i].column = views[i].strides[along] * views[i].element_bytes();
+  backend(site.device).cross(site, call);
+  return output.close();
 }
 
 Tensor diag_of(const Tensor& self, int64_t offset) {
@@ -51,19 +56,24 @@ Tensor diag_of(const Tensor& self, int64_t offset) {
 Tensor triangle_to(const char* op, Destination destination, const Tensor& self, int64_t offset, bool lower) {
   const TensorImpl& input = impl_of(op, self);
   if (input.rank() < 2) fail(op, "it takes matrices, not ", input.sizes());
-  const int64_t rows = input.numel() == 0 ? 1 : self.size(-2);
-  const int64_t columns = input.numel() == 0 ? 1 : self.size(-1);
-  offset = std::clamp(offset, -rows, columns);
-  const Tensor edge = arange(offset, offset + rows, self.device()).unsqueeze(1);
-  const Tensor positions = arange(columns, self.device());
-  return run({op,
-              math::kFunction<math::Where>,
-              {lower ? positions <= edge : positions >= edge, self, 0},
-              {},
-              input.dtype,
-              {},
-              /*contiguous=*/true},
-             destination);
+  const Site site{op, input.device()};
+  Output output(site, destination, input.sizes(), input.dtype);
+  output.protect_elementwise(input);
+  const View result = output.open();
+  if (input.numel() == 0) return output.close();
+
+  // The mask is one flag for each diagonal, which every row reads from one place earlier.
+  const int64_t rows = self.size(-2);
+  const int64_t columns = self.size(-1);
+  const Tensor diagonals = arange(1 - rows, columns, self.device());
+  const Tensor flags = (lower ? diagonals <= offset : diagonals >= offset).to(input.dtype);
+  const Dims sizes{rows, columns};
+  const Dims strides{-1, 1};
+  const View mask{impl_of(op, flags).data() + (rows - 1) * result.element_bytes(), input.dtype, sizes, strides};
+  backend(site.device)
+      .map(site,
+           {math::kFunction<math::Where>, input.dtype, plan_loop(result.sizes, {result, mask, input.view(), View()})});
+  return output.close();
 }
 
 /// The norms of the differences, for so many rows at a time that those stay small.

@@ -45,7 +45,7 @@ void fold_batch_into_rows(ProductCall& call) {
   batch.rank = std::max(batch.rank - 1, 1);
 }
 
-ProductCall plan(const Product& product) {
+ProductCall plan(const Product& product, bool folds = true) {
   const View batches[] = {batch_of(product.result), batch_of(product.left), batch_of(product.right),
                           batch_of(product.addend)};
   ProductCall call{
@@ -59,7 +59,7 @@ ProductCall plan(const Product& product) {
       product.distance};
   // The strides of a lone matrix mean nothing, and must not look misaligned.
   if (call.batch.numel() == 1) call.batch.dims[0] = {1, {}};
-  fold_batch_into_rows(call);
+  if (folds) fold_batch_into_rows(call);
   return call;
 }
 
@@ -67,7 +67,7 @@ ProductCall plan(const Product& product) {
 std::optional<BlasMatrix> as_blas(const ProductCall& call, int operand) {
   const int64_t rows = operand == ProductCall::kRight ? call.k : call.m;
   const int64_t columns = operand == ProductCall::kLeft ? call.k : call.n;
-  const int64_t bytes = call.element_bytes();
+  const int64_t bytes = call.element_bytes(operand);
   const auto lines = [&](int64_t length, int64_t along, int64_t count, int64_t across, bool transposed) {
     const int64_t leading = count == 1 ? length : across / bytes;
     return (length == 1 || along == bytes) && leading >= length ? std::optional(BlasMatrix{leading, transposed})
@@ -79,78 +79,117 @@ std::optional<BlasMatrix> as_blas(const ProductCall& call, int operand) {
   return !by_columns || (by_rows && columns >= rows) ? by_rows : by_columns;
 }
 
-bool is_ready(const ProductCall& call, int operand, const ProductRoute& route) {
-  const std::optional<BlasMatrix> matrix = as_blas(call, operand);
-  if (!matrix || route.dtype != call.dtype()) return false;
-  int64_t starts = reinterpret_cast<intptr_t>(call.batch.data[operand]) | matrix->leading_stride * call.element_bytes();
-  const Loop::Dim* dims = call.batch.dims;
-  for (int dim = 0; dim < call.batch.rank; ++dim) starts |= dims[dim].strides[operand];
-  return starts % route.alignment == 0;
-}
-
-/// Room for matrices like `model`, in their own orientation, with aligned lines.
-Matrices packed_like(const Site& site, const Matrices& model, IntArrayRef sizes, const ProductRoute& route) {
-  const Steps steps = steps_of(model);
-  const size_t last = sizes.size() - 1;
-  const size_t along = steps.row != 0 && steps.row < steps.column ? last - 1 : last;
-  Dims padded = sizes;
-  padded[along] = round_up(sizes[along], ceil_div(route.alignment, static_cast<int64_t>(elementSize(route.dtype))));
-  std::swap(padded[along], padded[last]);
-  Dims strides = dense_strides(site.op, padded);
-  std::swap(strides[along], strides[last]);
-  const Tensor owner = allocate(site.op, padded, route.dtype, site.device);
-  Matrices packed({impl_of(site.op, owner).data(), route.dtype, sizes, strides});
-  packed.owner = owner;
-  return packed;
-}
-
-/// A copy of a factor. It repeats its matrices across `batch` if that is given, and otherwise holds each once.
-Matrices repack(const Site& site, const Matrices& factor, const ProductRoute& route, std::optional<IntArrayRef> batch) {
-  Dims sizes = batch ? Dims(*batch) : distinct_sizes(batch_of(factor));
-  sizes.append({factor.rows(), factor.columns()});
-  Matrices packed = packed_like(site, factor, sizes, route);
-  copy_elements(site, packed.view(), {factor.data, factor.dtype, batch ? factor.sizes : sizes, factor.strides});
-  return packed;
-}
-
-/// Returns false if an operand cannot be read where it lies.
-bool try_blas(const Site& site, ProductCall& call) {
+/// Returns false if an operand cannot be read where it lies, or BLAS cannot add the addend.
+bool try_blas(const Site& site, ProductCall call) {
   const std::optional<BlasMatrix> given = as_blas(call, ProductCall::kResult);
   if (!given) return false;
   // BLAS writes column by column.
   if (given->transposed) call.transpose();
   const std::optional<BlasMatrix> left = as_blas(call, ProductCall::kLeft);
   const std::optional<BlasMatrix> right = as_blas(call, ProductCall::kRight);
-  if (!left || !right) return false;
-  backend(site.device).gemm(site, {call, {given->leading_stride, false}, *left, *right, allow_tf32()});
-  return true;
+  return left && right &&
+         backend(site.device).gemm(site, {call, {given->leading_stride, false}, *left, *right, allow_tf32()});
 }
 
-void compute_by_blas(const Site& site, Product& product, const ProductCall& call, const ProductRoute& route) {
-  const bool flattens = route.flattens_batch && call.batch.rank > 1;
-  const Matrices destination = product.result;
-  const IntArrayRef batch = batch_of(destination).sizes;
-  const bool staged =
-      !is_ready(call, ProductCall::kResult, route) ||
-      (flattens && !same_strides(destination.sizes, destination.strides, dense_strides(site.op, destination.sizes)));
-  if (staged) product.result = packed_like(site, destination, destination.sizes, route);
-  for (const auto& [operand, factor] :
-       {std::pair(ProductCall::kLeft, &product.left), std::pair(ProductCall::kRight, &product.right)}) {
-    const bool scattered = flattens && plan_loop(batch, {batch_of(product.result), batch_of(*factor)}).rank > 1;
-    if (scattered || !is_ready(call, operand, route))
-      *factor = repack(site, *factor, route, scattered ? std::optional(batch) : std::nullopt);
-  }
-  if (product.addend.data != nullptr && !same_elements(product.result.view(), product.addend.view()))
-    copy_elements(site, product.result.view(), product.addend.view());
-  product.addend = {};
+bool is_by_columns(const Matrices& matrices) {
+  const Steps steps = steps_of(matrices);
+  return steps.row != 0 && steps.row < steps.column;
+}
 
-  ProductCall packed = plan(product);
-  // Folding the batch can leave strides that only the back end's own kernels take.
-  if (!try_blas(site, packed)) {
-    product.addend = product.beta.toBool() ? product.result : Matrices();
-    backend(site.device).multiply(site, plan(product));
+/// The first `rows` and `columns` of each matrix.
+Matrices corner(Matrices matrices, int64_t rows, int64_t columns) {
+  matrices.sizes[matrices.sizes.size() - 2] = rows;
+  matrices.sizes.back() = columns;
+  return matrices;
+}
+
+/// Replaces the operands of a product that BLAS cannot take, or would be slow on, with dense copies.
+class Repacking {
+ public:
+  Repacking(const Site& site, Product& product, const ProductCall& call, const ProductRoute& route)
+      : site_(site),
+        call_(call),
+        route_(route),
+        destination_(product.result),
+        flattens_(route.flattens_batch && call.batch.rank > 1) {
+    // An extent that some operand's lines run along is padded in all of them.
+    const int64_t multiple = ceil_div(route.alignment, static_cast<int64_t>(elementSize(route.dtype)));
+    const auto padded = [&](int64_t extent, bool along_lines) { return round_up(extent, along_lines ? multiple : 1); };
+    const int64_t m = padded(product.result.rows(), is_by_columns(product.result) || is_by_columns(product.left));
+    const int64_t n = padded(product.result.columns(), !is_by_columns(product.result) || !is_by_columns(product.right));
+    const int64_t k = padded(product.left.columns(), !is_by_columns(product.left) || is_by_columns(product.right));
+
+    const bool scattered = flattens_ && !same_strides(destination_.sizes, destination_.strides,
+                                                      dense_strides(site.op, destination_.sizes));
+    if (scattered || !is_ready(ProductCall::kResult, destination_, route.result_dtype, m, n))
+      product.result = room_like(destination_, batch_of(destination_).sizes, route.result_dtype, m, n);
+    written_ = corner(product.result, destination_.rows(), destination_.columns());
+    prepare(ProductCall::kLeft, product.left, m, k);
+    prepare(ProductCall::kRight, product.right, k, n);
   }
-  if (staged) copy_elements(site, destination.view(), product.result.view());
+
+  /// Where BLAS puts the elements that the caller wants.
+  View written() const { return written_.view(); }
+  bool is_staged() const { return written_.owner.defined(); }
+  void deliver() const {
+    if (is_staged()) copy_elements(site_, destination_.view(), written());
+  }
+
+ private:
+  bool is_ready(int operand, const Matrices& given, ScalarType dtype, int64_t rows, int64_t columns) const {
+    const std::optional<BlasMatrix> matrix = as_blas(call_, operand);
+    if (!matrix || given.dtype != dtype || given.rows() != rows || given.columns() != columns) return false;
+    int64_t starts = reinterpret_cast<intptr_t>(given.data) | matrix->leading_stride * call_.element_bytes();
+    for (int dim = 0; dim < call_.batch.rank; ++dim) starts |= call_.batch.dims[dim].strides[operand];
+    return starts % route_.alignment == 0;
+  }
+
+  /// Dense matrices in the orientation of `model`.
+  Matrices room_like(const Matrices& model, Dims sizes, ScalarType dtype, int64_t rows, int64_t columns) const {
+    const bool turned = is_by_columns(model);
+    sizes.append({turned ? columns : rows, turned ? rows : columns});
+    const Tensor dense = allocate(site_.op, sizes, dtype, site_.device);
+    const Tensor owner = turned ? dense.mT() : dense;
+    Matrices room(impl_of(site_.op, owner).view());
+    room.owner = owner;
+    return room;
+  }
+
+  /// A copy holds each distinct matrix once, unless the batch has to advance by one stride.
+  void prepare(int operand, Matrices& factor, int64_t rows, int64_t columns) const {
+    const IntArrayRef batch = batch_of(destination_).sizes;
+    const bool scattered = flattens_ && plan_loop(batch, {batch_of(written_), batch_of(factor)}).rank > 1;
+    if (!scattered && is_ready(operand, factor, route_.dtype, rows, columns)) return;
+    const Matrices room =
+        room_like(factor, scattered ? Dims(batch) : distinct_sizes(batch_of(factor)), route_.dtype, rows, columns);
+    const Matrices filled = corner(room, factor.rows(), factor.columns());
+    copy_elements(site_, filled.view(),
+                  {factor.data, factor.dtype, scattered ? factor.sizes : filled.sizes, factor.strides});
+    if (rows > factor.rows()) room.owner.slice(-2, factor.rows()).zero_();
+    if (columns > factor.columns()) room.owner.slice(-1, factor.columns()).zero_();
+    factor = room;
+  }
+
+  const Site& site_;
+  const ProductCall& call_;
+  const ProductRoute& route_;
+  Matrices destination_;
+  Matrices written_;
+  bool flattens_;
+};
+
+void compute_by_blas(const Site& site, Product& product, const ProductCall& call, const ProductRoute& route) {
+  const Repacking repacking(site, product, call, route);
+  const Matrices& addend = product.addend;
+  if (addend.data != nullptr && !same_elements(repacking.written(), addend.view())) {
+    if (!repacking.is_staged() && try_blas(site, plan(product))) return;
+    copy_elements(site, repacking.written(), addend.view());
+  }
+  product.addend = {};
+  // Every operand is legal by now, though folding the batch may make lines overlap.
+  if (!try_blas(site, plan(product)) && !try_blas(site, plan(product, /*folds=*/false)))
+    fail(site.op, "BLAS cannot read the operands");
+  repacking.deliver();
 }
 
 }  // namespace

@@ -62,15 +62,11 @@ Tensor normal_to(Destination destination, const Operand& mean, const Operand& de
   const TensorImpl& first = impl_of(kOp, (mean.is_tensor() ? mean : deviation).tensor());
   const TensorImpl& last = impl_of(kOp, (deviation.is_tensor() ? deviation : mean).tensor());
   const Dims sizes = broadcast_sizes(kOp, first.sizes(), last.sizes());
-  checked_numel(kOp, sizes);
-  const Dims layouts[] = {broadcast_strides(first.sizes(), first.strides(), sizes.size()),
-                          broadcast_strides(last.sizes(), last.strides(), sizes.size())};
   const Device device = first.rank() == 0 && first.device().is_cpu() ? last.device() : first.device();
   const Target target = destination.tensor != nullptr
                             ? existing(kOp, *destination.tensor)
                             : Target{{kOp, device}, first.dtype, {}, MemoryFormat::Contiguous};
-  return fill(target, sizes, dense_strides_in_order(sizes, order_by_stride(sizes, {layouts, 2})),
-              normal_law(kOp, target.dtype, mean, deviation), generator);
+  return fill(target, sizes, normal_law(kOp, target.dtype, mean, deviation), generator);
 }
 
 Tensor make_permutation(const Target& target, int64_t size, const OptionalGenerator& generator) {

@@ -76,7 +76,7 @@ void normalise(math::Normalisation kind, const math::NormalisedLines& lines, voi
   for (int64_t i = 0; i < lines.outer; ++i) {
     const T* line = reinterpret_cast<const T*>(lines.input) + i * lines.outer_stride;
     T* result = reinterpret_cast<T*>(lines.result) + i * lines.length;
-    kind == kSoftmax || kind == kLogSoftmax
+    (kind == kSoftmax || kind == kLogSoftmax)
         ? softmax(kind == kLogSoftmax, line, lines.length, result, static_cast<T*>(spare))
         : standardise(kind == kLayerNorm, lines, line, result);
   }

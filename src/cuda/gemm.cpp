@@ -1,0 +1,147 @@
+// Products by cuBLAS, and by cuBLASLt where that can add a bias as it writes the result.
+
+#include <cublasLt.h>
+
+#include "src/cuda/backend.h"
+#include "src/cuda/cublas.h"
+#include "src/cuda/shared_library.h"
+
+namespace tensor::cuda {
+namespace {
+
+constexpr int kResult = ProductCall::kResult;
+constexpr int kLeft = ProductCall::kLeft;
+constexpr int kRight = ProductCall::kRight;
+constexpr int kAddend = ProductCall::kAddend;
+
+cudaDataType data_type(ScalarType dtype) {
+  if (dtype == kHalf) return CUDA_R_16F;
+  if (dtype == kBFloat16) return CUDA_R_16BF;
+  return dtype == kFloat ? CUDA_R_32F : CUDA_R_64F;
+}
+
+cublasComputeType_t compute_type(const GemmCall& call) {
+  if (call.product.dtype() == kDouble) return CUBLAS_COMPUTE_64F;
+  return call.product.dtype() == kFloat && call.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+cublasOperation_t operation(const BlasMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+
+/// The `_internal` entries are what the header's own inline functions call to set up a descriptor in place.
+struct LtApi {
+  explicit LtApi(const char* op) {
+    const SharedLibrary library(op, join({"libcublasLt.so.", CUBLAS_VER_MAJOR}));
+    library.find("cublasLtMatrixLayoutInit_internal", init_layout);
+    library.find("cublasLtMatmulDescInit_internal", init_operation);
+    library.find("cublasLtMatmulDescSetAttribute", set_operation);
+    library.find("cublasLtMatmulPreferenceInit_internal", init_preference);
+    library.find("cublasLtMatmulPreferenceSetAttribute", set_preference);
+    library.find("cublasLtMatmulAlgoGetHeuristic", choose);
+    library.find("cublasLtMatmul", multiply);
+  }
+
+  decltype(cublasLtMatrixLayoutInit_internal)* init_layout = nullptr;
+  decltype(cublasLtMatmulDescInit_internal)* init_operation = nullptr;
+  decltype(cublasLtMatmulDescSetAttribute)* set_operation = nullptr;
+  decltype(cublasLtMatmulPreferenceInit_internal)* init_preference = nullptr;
+  decltype(cublasLtMatmulPreferenceSetAttribute)* set_preference = nullptr;
+  decltype(cublasLtMatmulAlgoGetHeuristic)* choose = nullptr;
+  decltype(cublasLtMatmul)* multiply = nullptr;
+};
+
+/// Whether the addend is one dense column, added as it is to one aligned product of two matrices.
+bool has_bias(const GemmCall& call) {
+  const ProductCall& product = call.product;
+  int64_t offsets =
+      (call.result.leading_stride | call.left.leading_stride | call.right.leading_stride) * product.element_bytes();
+  for (const char* address : product.batch.data) offsets |= reinterpret_cast<intptr_t>(address);
+  return product.dtype() != kDouble && product.beta.as<float>() == 1 && product.batch.numel() == 1 && product.n > 1 &&
+         product.steps[kAddend].row == product.element_bytes() && product.steps[kAddend].column == 0 &&
+         offsets % kernels::kVectorBytes == 0;
+}
+
+/// Returns false if cuBLASLt has no kernel for the call.
+bool multiply_with_bias(const Queue& queue, const Cublas& cublas, const GemmCall& call) {
+  static const LtApi api(queue.site().op);
+  const ProductCall& product = call.product;
+  const auto layout_of = [&](const BlasMatrix& matrix, int64_t rows, int64_t columns) {
+    if (matrix.transposed) std::swap(rows, columns);
+    cublasLtMatrixLayoutOpaque_t layout{};
+    cublas.check(
+        api.init_layout(&layout, sizeof(layout), data_type(product.dtype()), rows, columns, matrix.leading_stride));
+    return layout;
+  };
+  cublasLtMatrixLayoutOpaque_t left = layout_of(call.left, product.m, product.k);
+  cublasLtMatrixLayoutOpaque_t right = layout_of(call.right, product.k, product.n);
+  cublasLtMatrixLayoutOpaque_t result = layout_of(call.result, product.m, product.n);
+  char* const* data = product.batch.data;
+
+  cublasLtMatmulDescOpaque_t description{};
+  const auto describe = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    cublas.check(api.set_operation(&description, attribute, static_cast<const void*>(&value), sizeof(value)));
+  };
+  cublas.check(api.init_operation(&description, sizeof(description), compute_type(call), CUDA_R_32F));
+  describe(CUBLASLT_MATMUL_DESC_TRANSA, operation(call.left));
+  describe(CUBLASLT_MATMUL_DESC_TRANSB, operation(call.right));
+  describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, data[kAddend]);
+
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    cublas.check(api.set_preference(&preference, attribute, &value, sizeof(value)));
+  };
+  cublas.check(api.init_preference(&preference, sizeof(preference)));
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Cublas::kWorkspaceBytes);
+  // Other schemes round partial sums to 16 bits.
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  for (const auto attribute : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                               CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    prefer(attribute, kernels::kVectorBytes);
+
+  auto* handle = reinterpret_cast<cublasLtHandle_t>(cublas.handle());
+  cublasLtMatmulHeuristicResult_t chosen{};
+  int found = 0;
+  if (api.choose(handle, &description, &left, &right, &result, &result, &preference, 1, &chosen, &found) !=
+          CUBLAS_STATUS_SUCCESS ||
+      found == 0)
+    return false;
+  const float zero = 0;
+  cublas.retry([&] {
+    return api.multiply(handle, &description, &product.alpha, data[kLeft], &left, data[kRight], &right, &zero,
+                        data[kResult], &result, data[kResult], &result, &chosen.algo, cublas.workspace(),
+                        Cublas::kWorkspaceBytes, queue.stream().handle());
+  });
+  return true;
+}
+
+/// One call takes the longest dimension of the batch.
+void multiply_batch(const Cublas& cublas, const GemmCall& call) {
+  const ProductCall& product = call.product;
+  const int longest = longest_dim(product.batch, 0);
+  const Loop::Dim& inner = product.batch.dims[longest];
+  const auto stride = [&](int operand) { return inner.strides[operand] / product.element_bytes(operand); };
+  const auto type = [&](int operand) { return data_type(product.batch.dtypes[operand]); };
+  const Loop outer = narrow_loop(product.batch, longest, 0, 1);
+  Cursor cursor(outer, 0);
+  for (int64_t left = outer.numel(); left > 0; --left, cursor.advance()) {
+    cublas.call(&CublasApi::gemm, operation(call.left), operation(call.right), product.m, product.n, product.k,
+                &product.alpha, cursor.address(kLeft), type(kLeft), call.left.leading_stride, stride(kLeft),
+                cursor.address(kRight), type(kRight), call.right.leading_stride, stride(kRight), &product.beta,
+                cursor.address(kResult), type(kResult), call.result.leading_stride, stride(kResult), inner.size,
+                compute_type(call), CUBLAS_GEMM_DEFAULT);
+  }
+}
+
+}  // namespace
+
+bool CudaBackend::gemm(const Site& site, const GemmCall& call) {
+  const bool adds = call.product.batch.data[kAddend] != nullptr;
+  if (adds && !has_bias(call)) return false;
+  const Queue queue(site);
+  const Cublas cublas(site, queue);
+  if (adds) return multiply_with_bias(queue, cublas, call);
+  multiply_batch(cublas, call);
+  return true;
+}
+
+}  // namespace tensor::cuda
