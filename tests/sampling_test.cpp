@@ -305,11 +305,12 @@ TEST_ON_DEVICES("invalid logits and settings are errors", "[sampling][sample]") 
     CHECK_FAULT(sample_logits(logits, 1, per_row(-2, kLong)), "top_k must not be negative, and is -2");
     CHECK_FAULT(sample_logits(logits, 1, 0, per_row(1.5, kFloat)), "top_p must be from 0 to 1, and is 1.5");
     logits[1][length - 1] = -NAN;
-    CHECK_FAULT(sample_logits(logits), "a logit must be finite or -inf, and is nan");
+    for (const int top_k : {0, 1, 50})
+      CHECK_FAULT(sample_logits(logits, 1, top_k), "a logit must be finite or -inf, and is nan");
     logits[1][length - 1] = INFINITY;
     CHECK_FAULT(sample_logits(logits, 0), "and is inf");
     logits[1] = -INFINITY;
-    CHECK_FAULT(sample_logits(logits), "every logit of row 1 is -inf");
+    for (const int top_k : {0, 1}) CHECK_FAULT(sample_logits(logits, 1, top_k), "every logit of row 1 is -inf");
   }
   const Tensor logits = zeros({3, 5}, device);
   CHECK_REFUSED(sample_logits(logits, NAN), "the temperature must be finite");

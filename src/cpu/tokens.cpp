@@ -16,33 +16,20 @@ using math::Tally;
 class TokenSampler {
  public:
   TokenSampler(const Site& site, const TokenCall& call)
-      : site_(site),
-        call_(call),
-        length_(call.rows.length),
-        widened_(call.dtype == kFloat ? 0 : length_),
-        keys_(length_),
-        masses_(length_),
-        bins_(std::clamp<int64_t>(length_ / kTokensPerBin, 2, kMostBins)) {}
+      : site_(site), call_(call), widened_(call.dtype == kFloat ? 0 : call.rows.length) {}
 
   int64_t draw(int64_t row) {
     const math::TokenRule rule = call_.rows.rule(row);
     throw_if_fault(site_.op, rule.check());
-    const float* logits = read(row);
-    // The keys of a descending sort.
-    const auto [top, bottom] = find_extreme_keys();
-    const auto peak = math::bit_cast<float>(kDescending.element_of<uint32_t>(top));
-    throw_if_fault(site_.op, math::check_peak(peak, row));
-    if (rule.is_greedy()) return std::ranges::find(keys_, top) - keys_.begin();
-
-    const math::TokenMasses mass_of(peak, rule.temperature, length_);
-    kernels().random().weigh_tokens(mass_of, logits, length_, masses_.data());
-    Tally kept = fill_bins(top, std::min(bottom, kDescending.key_of(math::bit_cast<uint32_t>(mass_of.cutoff()))));
-    if (rule.top_k > 0 && std::cmp_less(rule.top_k, kept.count)) kept = find(&Tally::count, rule.top_k - 1).through;
-    if (rule.top_p < 1) kept = find(&Tally::mass, rule.last_unit(kept.mass)).through;
-    return find(&Tally::mass, call_.rows.drawn_unit(row, kept.mass)).position;
+    const std::span<const float> logits = read(row);
+    const int64_t top_k = rule.is_greedy() ? 1 : rule.top_k;
+    if (top_k == 0 || top_k > call_.rows.length / kLeastThinning) return draw_among(logits, row, rule);
+    shortlist(logits, top_k);
+    return listed_positions_[draw_among(listed_logits_, row, rule)];
   }
 
  private:
+  static constexpr int64_t kLeastThinning = 32;
   static constexpr int64_t kTokensPerBin = 8;
   static constexpr int64_t kMostBins = 8192;
   static constexpr math::Ordering kDescending{kFloat, /*descending=*/true};
@@ -52,15 +39,71 @@ class TokenSampler {
     Tally through;
   };
 
-  const float* read(int64_t row) {
-    const char* logits = call_.rows.logits + row * call_.rows.row_stride;
-    if (call_.dtype != kFloat) {
-      kernels().convert(kFloat, call_.dtype)(widened_.data(), logits, length_);
-      logits = reinterpret_cast<const char*>(widened_.data());
+  /// Lists, in their own order, some tokens that include the `count` greatest; or all up to a NaN. A bound that rises
+  /// as the list grows dismisses most blocks of the row at a glance.
+  void shortlist(std::span<const float> logits, int64_t count) {
+    constexpr size_t kBlock = 64;
+    listed_logits_.assign(1, logits[0]);
+    listed_positions_.assign(1, 0);
+    float bound = -math::kInfinity<float>;
+    size_t room = 2 * count + kBlock;
+    for (size_t first = 1; first < logits.size(); first += kBlock) {
+      const std::span<const float> block = logits.subspan(first, std::min(kBlock, logits.size() - first));
+      int32_t beaten = 0;
+      for (const float logit : block) beaten += logit <= bound ? 1 : 0;
+      if (std::cmp_equal(beaten, block.size())) continue;
+      for (size_t i = 0; i < block.size(); ++i) {
+        if (block[i] <= bound) continue;
+        listed_logits_.push_back(block[i]);
+        listed_positions_.push_back(static_cast<int64_t>(first + i));
+      }
+      if (listed_logits_.size() < room) continue;
+      if (std::ranges::any_of(listed_logits_, [](float logit) { return math::is_nan(logit); })) return;
+      std::vector<float> ranked = listed_logits_;
+      std::ranges::nth_element(ranked, ranked.begin() + count - 1, std::greater());
+      bound = ranked[count - 1];
+      room = 2 * drop_below(bound) + kBlock;
     }
-    std::memcpy(keys_.data(), logits, length_ * sizeof(float));
+  }
+
+  /// Returns how many are left on the list.
+  size_t drop_below(float bound) {
+    size_t kept = 0;
+    for (size_t i = 0; i < listed_logits_.size(); ++i) {
+      if (listed_logits_[i] < bound) continue;
+      listed_logits_[kept] = listed_logits_[i];
+      listed_positions_[kept++] = listed_positions_[i];
+    }
+    listed_logits_.resize(kept);
+    listed_positions_.resize(kept);
+    return kept;
+  }
+
+  int64_t draw_among(std::span<const float> logits, int64_t row, const math::TokenRule& rule) {
+    length_ = std::ssize(logits);
+    keys_.resize(length_);
+    masses_.resize(length_);
+    bins_.resize(std::clamp<int64_t>(length_ / kTokensPerBin, 2, kMostBins));
+    std::memcpy(keys_.data(), logits.data(), logits.size_bytes());
     kDescending.to_keys<uint32_t>(keys_);
-    return reinterpret_cast<const float*>(logits);
+    const auto [top, bottom] = find_extreme_keys();
+    const auto peak = math::bit_cast<float>(kDescending.element_of<uint32_t>(top));
+    throw_if_fault(site_.op, math::check_peak(peak, row));
+    if (rule.is_greedy()) return std::ranges::find(keys_, top) - keys_.begin();
+
+    const math::TokenMasses mass_of(peak, rule.temperature, call_.rows.length);
+    kernels().random().weigh_tokens(mass_of, logits.data(), length_, masses_.data());
+    Tally kept = fill_bins(top, std::min(bottom, kDescending.key_of(math::bit_cast<uint32_t>(mass_of.cutoff()))));
+    if (rule.top_k > 0 && std::cmp_less(rule.top_k, kept.count)) kept = find(&Tally::count, rule.top_k - 1).through;
+    if (rule.top_p < 1) kept = find(&Tally::mass, rule.last_unit(kept.mass)).through;
+    return find(&Tally::mass, call_.rows.drawn_unit(row, kept.mass)).position;
+  }
+
+  std::span<const float> read(int64_t row) {
+    const char* logits = call_.rows.logits + row * call_.rows.row_stride;
+    if (call_.dtype == kFloat) return {reinterpret_cast<const float*>(logits), static_cast<size_t>(call_.rows.length)};
+    kernels().convert(kFloat, call_.dtype)(widened_.data(), logits, call_.rows.length);
+    return widened_;
   }
 
   std::pair<uint32_t, uint32_t> find_extreme_keys() const {
@@ -107,8 +150,11 @@ class TokenSampler {
 
   const Site& site_;
   const TokenCall& call_;
-  int64_t length_;
   std::vector<float> widened_;
+  std::vector<float> listed_logits_;
+  std::vector<int64_t> listed_positions_;
+  /// The tokens that are being drawn among.
+  int64_t length_ = 0;
   std::vector<uint32_t> keys_;
   std::vector<uint64_t> masses_;
   std::vector<Tally> bins_;
