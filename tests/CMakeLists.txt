@@ -34,7 +34,8 @@ function(tensor_add_test name filter)
 endfunction()
 
 set(families
-  copy elementwise factory files index join large layers mask matmul plan print random reduce sampling scan sort tensor view)
+  copy elementwise factory files index join large layers mask matmul plan print random reduce sampling
+  scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)
   tensor_add_test(${family}.cpu "[${family}]~[cuda]")

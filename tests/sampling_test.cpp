@@ -283,6 +283,11 @@ TEST_ON_DEVICES("a row with its own seed and step draws the same anywhere in any
   const Tensor chosen = randperm(kRows, generator, device).slice(0, 0, 60).view({6, 10});
   CHECK(equal(sample_logits(logits.index({chosen}), 0.8, 0, 0.9, seeds.index({chosen}), steps.index({chosen})),
               tokens.index({chosen})));
+  // On each side of where a row gets fewer blocks.
+  for (const int64_t rows : {15, 16, 30, 31, 66, 67, 132, 133}) {
+    const auto first = [&](const Tensor& all) { return all.slice(0, 0, rows); };
+    CHECK(equal(sample_logits(first(logits), 0.8, 0, 0.9, first(seeds), first(steps)), first(tokens)));
+  }
   const Generator own(seeds[5].item<int64_t>());
   own.set_offset(5);
   CHECK(equal(sample_logits(logits[5], 0.8, 0, 0.9, own), tokens[5]));

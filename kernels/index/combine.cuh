@@ -34,7 +34,7 @@ class TileCombiner {
     if (line >= tile_.lines) return;
     const auto own = lines.locate(tile_, line);
     // A key is the number of a global cell if the chip is a cache, and otherwise that of an entry.
-    const uint32_t first_key = Hashed ? cell_of(line, 0) : line * layout_.entry_line_step;
+    const uint32_t first_key = Hashed ? cell_of(line, 0) : line * layout_.cell_line_step;
     const uint32_t key_step = Hashed ? layout_.cell_slot_step : layout_.entry_slot_step;
     // A later pass reads what an earlier one left in the first copy.
     Cell* const copy = chip_ + (pass + 1 < Cell::kPasses ? 0 : threadIdx.x & ((1U << layout_.copies_log2) - 1));

@@ -145,7 +145,6 @@ struct CombineLayout {
   /// If they are the slots: whether those of a line are neighbours, and how many neighbours there are.
   bool slots_are_fast;
   Divider fast_entries;
-  uint32_t entry_line_step;
   uint32_t entry_slot_step;
   int32_t first_pass;
   int32_t last_pass;

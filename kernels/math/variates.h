@@ -1,7 +1,7 @@
 #pragma once
 
 // From random words to standard variates. Only exactly rounded operations appear, so every device gets the same bits.
-// The float polynomials are minimax fits, good to about an ulp, and the double ones are Taylor series.
+// The float polynomials are minimax fits, good to about an ulp of 1, and the double ones are Taylor series.
 
 #include <numbers>
 

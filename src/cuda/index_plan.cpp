@@ -158,7 +158,7 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
   if (layout.hashed) lines = lines_per_tile(call, 0, most_shared_bytes);
   layout.slots_are_fast = call.lines.dims[0].size == 1 || call.axis.stride < call.lines.dims[0].strides[kTable];
   layout.fast_entries = kernels::Divider(layout.slots_are_fast ? slots : lines);
-  layout.entry_line_step = layout.cell_line_step = narrow(layout.slots_are_fast ? slots : 1);
+  layout.cell_line_step = narrow(layout.slots_are_fast ? slots : 1);
   layout.entry_slot_step = narrow(layout.slots_are_fast ? 1 : lines);
   layout.cell_slot_step = narrow(layout.slots_are_fast ? 1 : call.lines.numel());
 
