@@ -81,8 +81,7 @@ int64_t widen_elements(Loop& loop, int moved, int64_t bytes, int64_t most_bytes,
   for (int operand = 0; operand < loop.operands; ++operand) {
     if (run.strides[operand] != (operand < moved ? bytes : 0)) return bytes;
     if (operand >= moved) continue;
-    alignment |= reinterpret_cast<intptr_t>(loop.data[operand]);
-    for (int dim = 1; dim < loop.rank; ++dim) alignment |= loop.dims[dim].strides[operand];
+    alignment |= start_bits(loop, operand, 1);
   }
   const int64_t wide = alignment & -alignment;
   if (wide <= bytes) return bytes;

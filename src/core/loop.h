@@ -60,6 +60,14 @@ int longest_dim(const Loop& loop, int first);
 /// The largest distance in bytes between two elements of an operand.
 int64_t span(const Loop& loop, int operand);
 
+/// An operand's address and its strides from dimension `first` on, or-ed. A power of two divides this if it divides
+/// the address at every position of those dimensions.
+inline int64_t start_bits(const Loop& loop, int operand, int first = 0) {
+  auto bits = reinterpret_cast<intptr_t>(loop.data[operand]);
+  for (int dim = first; dim < loop.rank; ++dim) bits |= loop.dims[dim].strides[operand];
+  return bits;
+}
+
 /// Positions `first` to `first + count` of one dimension.
 Loop narrow_loop(const Loop& loop, int dim, int64_t first, int64_t count);
 

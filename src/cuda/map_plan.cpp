@@ -20,14 +20,6 @@ static_assert(kernels::kMapOperands == kMaxOperands);
 
 int64_t bytes_of(const Loop& loop, int operand) { return static_cast<int64_t>(elementSize(loop.dtypes[operand])); }
 
-/// Whether each run of `width` elements along dimension 0 is dense and aligned for one vector access.
-bool has_vectors(const Loop& loop, int operand, int64_t width) {
-  if (loop.dims[0].strides[operand] != bytes_of(loop, operand)) return false;
-  auto alignment = reinterpret_cast<uintptr_t>(loop.data[operand]);
-  for (int dim = 1; dim < loop.rank; ++dim) alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand]);
-  return alignment % std::min<int64_t>(width * bytes_of(loop, operand), kVectorBytes) == 0;
-}
-
 /// The shape of a thread's packet. Where the output takes vectors, each pack is a run along dimension 0 and the packs
 /// are spaced out. Otherwise every element is, which lets neighbouring threads access neighbouring elements.
 class Packets {

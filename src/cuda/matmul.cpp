@@ -19,11 +19,8 @@ int64_t vector_team(const ProductCall& call) {
   if (call.distance || call.n != 1 || call.steps[ProductCall::kLeft].column != bytes ||
       call.steps[ProductCall::kRight].row != bytes)
     return 0;
-  int64_t offsets = call.k * bytes | call.steps[ProductCall::kLeft].row;
-  for (const int operand : {ProductCall::kLeft, ProductCall::kRight}) {
-    offsets |= reinterpret_cast<intptr_t>(call.batch.data[operand]);
-    for (int dim = 0; dim < call.batch.rank; ++dim) offsets |= call.batch.dims[dim].strides[operand];
-  }
+  const int64_t offsets = call.k * bytes | call.steps[ProductCall::kLeft].row |
+                          start_bits(call.batch, ProductCall::kLeft) | start_bits(call.batch, ProductCall::kRight);
   if (offsets % kVectorBytes != 0) return 0;
   const int64_t vectors = call.k * bytes / kVectorBytes;
   const int64_t team = std::min<int64_t>(power_above(ceil_div(vectors, 2)), kWarpThreads);

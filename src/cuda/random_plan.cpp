@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "src/cuda/walk_plan.h"
+
 namespace tensor::cuda {
 namespace {
 
@@ -13,14 +15,6 @@ constexpr int64_t kPacket = DrawLayout::kPacket;
 static_assert(DrawLayout::kPosition == DrawCall::kPosition && DrawLayout::kOutput == DrawCall::kOutput &&
               DrawLayout::kFirstTensor == DrawCall::kFirstTensor && DrawLayout::kThreadInRow == kMaxOperands &&
               DrawLayout::kMaxRank == kMaxRank);
-
-bool has_vectors(const Loop& loop, int operand) {
-  const auto bytes = static_cast<int64_t>(elementSize(loop.dtypes[operand]));
-  auto offsets = reinterpret_cast<intptr_t>(loop.data[operand]);
-  for (int dim = 1; dim < loop.rank; ++dim) offsets |= loop.dims[dim].strides[operand];
-  return loop.dims[0].strides[operand] == bytes &&
-         offsets % std::min<int64_t>(kPacket * bytes, kernels::kVectorBytes) == 0;
-}
 
 /// Enough to repay locating the row, while the GPU stays full and neighbouring threads write neighbouring memory.
 int64_t packets_per_thread(const Loop& loop, int64_t packets_per_row, bool along_memory) {
@@ -44,7 +38,7 @@ Grid plan_draw(const DrawCall& call, ScalarType operand_dtype, DrawLayout& layou
     layout.element_strides[operand] = loop.dims[0].strides[operand];
     if (loop.data[operand] == nullptr) continue;
     layout.vectors &=
-        has_vectors(loop, operand) && (operand == DrawCall::kOutput || loop.dtypes[operand] == operand_dtype);
+        has_vectors(loop, operand, kPacket) && (operand == DrawCall::kOutput || loop.dtypes[operand] == operand_dtype);
   }
 
   int order[kMaxRank] = {};

@@ -20,6 +20,13 @@ inline int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
   return size <= most ? size : round_up(ceil_div(size, ceil_div(size, most)), multiple);
 }
 
+/// Whether each run of `width` elements along dimension 0 is dense and aligned for one vector access.
+inline bool has_vectors(const Loop& loop, int operand, int64_t width) {
+  const auto bytes = static_cast<int64_t>(elementSize(loop.dtypes[operand]));
+  return loop.dims[0].strides[operand] == bytes &&
+         start_bits(loop, operand, 1) % std::min<int64_t>(width * bytes, kernels::kVectorBytes) == 0;
+}
+
 /// The strides of `steps` positions along a dimension, for an indexer whose first columns are the operands.
 template <class Indexer>
 typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const Loop::Dim& dim, int64_t steps = 1) {

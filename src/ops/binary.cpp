@@ -135,7 +135,7 @@ Tensor& div_out(Tensor& out, const Operand& a, const Operand& b, RoundingMode ro
 
 Tensor isclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
   const ScalarType dtype = impl_of("isclose", a).dtype;
-  if (impl_of("isclose", b).dtype != dtype) fail("isclose", "the dtypes ", dtype, " and ", b.dtype(), " differ");
+  check_same_dtype("isclose", dtype, impl_of("isclose", b).dtype);
   if (!(rtol >= 0 && atol >= 0)) fail("isclose", "rtol and atol must be at least 0, but are ", rtol, " and ", atol);
   return run({"isclose",
               math::kFunction<math::IsClose>,

@@ -169,7 +169,7 @@ std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const TensorImpl& vector = impl_of(kOp, tensors[i]);
     if (vector.rank() > 1) fail(kOp, "needs vectors, but tensor ", i, " has sizes ", vector.sizes());
-    if (vector.dtype != first.dtype) fail(kOp, "the dtypes ", first.dtype, " and ", vector.dtype, " differ");
+    check_same_dtype(kOp, first.dtype, vector.dtype);
     check_device({kOp, first.device()}, vector);
     sizes[dim_of(i)] = vector.numel();
   }

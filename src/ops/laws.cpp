@@ -193,7 +193,7 @@ ChosenLaw geometric_law(const char* op, ScalarType dtype, double p) {
   return {computed.distribution<math::Geometric>(), computed.law(-1 / std::log1p(-p), 0, 1, highest)};
 }
 
-ChosenLaw bernoulli_law(const char* op, const Operand& p) {
+ChosenLaw bernoulli_law(const char* op, ScalarType /*dtype*/, const Operand& p) {
   const Parameter given(op, "p", p);
   if (given.tensor != nullptr) return {for_stored<math::BernoulliOfTensor>(given.tensor->dtype), {}, {given.tensor}};
   throw_if_fault(op, math::check_probability(given.number));

@@ -20,7 +20,7 @@ ChosenLaw log_normal_law(const char* op, ScalarType dtype, double mean, double d
 ChosenLaw exponential_law(const char* op, ScalarType dtype, double rate);
 ChosenLaw cauchy_law(const char* op, ScalarType dtype, double median, double sigma);
 ChosenLaw geometric_law(const char* op, ScalarType dtype, double p);
-ChosenLaw bernoulli_law(const char* op, const Operand& p);
+ChosenLaw bernoulli_law(const char* op, ScalarType dtype, const Operand& p);
 ChosenLaw integer_law(const char* op, ScalarType dtype, int64_t from, std::optional<int64_t> to);
 /// Its values are int32 or int64.
 ChosenLaw race_law(const TensorImpl& weights, ScalarType dtype);

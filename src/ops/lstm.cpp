@@ -36,7 +36,7 @@ class Parameters {
   /// An operand like the input, in the compute type.
   static Tensor widened(const Tensor& operand, const Tensor& input) {
     check_device({kOp, input.device()}, impl_of(kOp, operand));
-    if (operand.dtype() != input.dtype()) fail(kOp, "the dtypes ", input.dtype(), " and ", operand.dtype(), " differ");
+    check_same_dtype(kOp, input.dtype(), operand.dtype());
     return operand.to(math::compute_dtype(input.dtype()));
   }
 

@@ -40,7 +40,7 @@ Dims product_sizes(const Form& form, const TensorImpl& left, const TensorImpl& r
                                              : left.rank() == form.left_rank && right.rank() == form.right_rank;
   if (!fits_form || (form.left_rank == 3 && left.sizes()[0] != right.sizes()[0])) refuse(form.demand);
   if (left.sizes().back() != right.sizes()[std::max<int64_t>(right.rank() - 2, 0)]) refuse("the inner sizes differ");
-  if (left.dtype != right.dtype) fail(form.op, "the dtypes ", left.dtype, " and ", right.dtype, " differ");
+  check_same_dtype(form.op, left.dtype, right.dtype);
   if (left.dtype == kBool) fail(form.op, "bool is not supported");
   const auto batch = [](const TensorImpl& factor) {
     return factor.sizes().slice(0, std::max<int64_t>(factor.rank() - 2, 0));
@@ -91,7 +91,7 @@ Tensor product_to(const Form& form, Destination destination, const Tensor& a, co
   const TensorImpl* addend = terms.addend != nullptr ? &impl_of(op, *terms.addend) : nullptr;
   if (addend != nullptr) {
     admit_input(site, *addend);
-    if (addend->dtype != left.dtype) fail(op, "the dtypes ", addend->dtype, " and ", left.dtype, " differ");
+    check_same_dtype(op, addend->dtype, left.dtype);
     if (!broadcasts_to(addend->sizes(), sizes))
       fail(op, "cannot add ", addend->sizes(), " to a product of sizes ", sizes);
     terms.alpha = checked_factor(op, terms.alpha, left.dtype);

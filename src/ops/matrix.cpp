@@ -1,4 +1,4 @@
-// Operations on vectors and matrices that are composed of others.
+// Operations on vectors and matrices other than sums of products.
 
 #include "src/ops/map.h"
 #include "src/ops/product.h"
@@ -17,7 +17,7 @@ Tensor cross_to(Destination destination, const Tensor& a, const Tensor& b, std::
   const TensorImpl& left = impl_of(kOp, a);
   const TensorImpl& right = impl_of(kOp, b);
   check_device({kOp, left.device()}, right);
-  if (left.dtype != right.dtype) fail(kOp, "the dtypes ", left.dtype, " and ", right.dtype, " differ");
+  check_same_dtype(kOp, left.dtype, right.dtype);
   if (left.dtype == kBool) fail(kOp, "bool is not supported");
   const IntArrayRef sizes = left.sizes();
   const int64_t along = dim ? wrap_dim(kOp, *dim, left.rank()) : std::ranges::find(sizes, 3) - sizes.begin();
@@ -129,7 +129,7 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p, std::optional<int64_t> 
   check_device(site, right);
   if (left.rank() < 2 || right.rank() < 2 || a.size(-1) != b.size(-1))
     fail(kOp, "cannot compare the rows of ", left.sizes(), " and ", right.sizes());
-  if (left.dtype != right.dtype) fail(kOp, "the dtypes ", left.dtype, " and ", right.dtype, " differ");
+  check_same_dtype(kOp, left.dtype, right.dtype);
   check_floating(kOp, left.dtype);
   if (!(p >= 0)) fail(kOp, "p must not be negative, and is ", Scalar(p));
   if (mode && (*mode < 0 || *mode > 2)) fail(kOp, "the mode must be 0, 1 or 2, not ", *mode);

@@ -10,7 +10,7 @@ Tensor reduce_to_norm(const Reduction& reduction, Destination destination, const
                       std::optional<ScalarType> dtype) {
   const ScalarType own = self.dtype();
   const ScalarType result = dtype.value_or(own);
-  if (!isFloatingType(own)) fail(reduction.op(), own, " is not supported");
+  check_floating(reduction.op(), own);
   if (promoteTypes(own, result) != result) fail(reduction.op(), "cannot narrow ", own, " to ", result);
   if (std::isnan(p)) fail(reduction.op(), "p is NaN");
 

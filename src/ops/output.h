@@ -43,6 +43,10 @@ inline void check_floating(const char* op, ScalarType dtype) {
   if (!isFloatingType(dtype)) fail(op, dtype, " is not supported");
 }
 
+inline void check_same_dtype(const char* op, ScalarType a, ScalarType b) {
+  if (a != b) fail(op, "the dtypes ", a, " and ", b, " differ");
+}
+
 /// Null for an operand that is absent or undefined.
 inline const Tensor* optional_tensor(const char* op, const char* name, const Operand& operand) {
   if (operand.is_number()) fail(op, name, " must be a tensor");

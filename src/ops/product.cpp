@@ -139,8 +139,7 @@ class Repacking {
   bool is_ready(int operand, const Matrices& given, ScalarType dtype, int64_t rows, int64_t columns) const {
     const std::optional<BlasMatrix> matrix = as_blas(call_, operand);
     if (!matrix || given.dtype != dtype || given.rows() != rows || given.columns() != columns) return false;
-    int64_t starts = reinterpret_cast<intptr_t>(given.data) | matrix->leading_stride * call_.element_bytes();
-    for (int dim = 0; dim < call_.batch.rank; ++dim) starts |= call_.batch.dims[dim].strides[operand];
+    const int64_t starts = start_bits(call_.batch, operand) | matrix->leading_stride * call_.element_bytes();
     return starts % route_.alignment == 0;
   }
 

@@ -47,12 +47,10 @@ Tensor make_like(const char* op, const Tensor& self, const TensorOptions& option
               make_law(op, target.dtype, parameters...), generator);
 }
 
-ChosenLaw bernoulli_for(const char* op, ScalarType /*dtype*/, const Operand& p) { return bernoulli_law(op, p); }
-
 Tensor bernoulli_to(Destination destination, const Tensor& self, const Operand& p, const OptionalGenerator& generator) {
   constexpr const char* kOp = "bernoulli";
-  if (destination.tensor == nullptr) return make_like(kOp, self, {}, {}, generator, bernoulli_for, p);
-  return make(existing(kOp, *destination.tensor), impl_of(kOp, self).sizes(), generator, bernoulli_for, p);
+  if (destination.tensor == nullptr) return make_like(kOp, self, {}, {}, generator, bernoulli_law, p);
+  return make(existing(kOp, *destination.tensor), impl_of(kOp, self).sizes(), generator, bernoulli_law, p);
 }
 
 Tensor normal_to(Destination destination, const Operand& mean, const Operand& deviation,
@@ -104,7 +102,7 @@ Tensor& geometric_(Tensor& self, double p, const OptionalGenerator& generator) {
   return overwrite("geometric", self, generator, geometric_law, p);
 }
 Tensor& bernoulli_(Tensor& self, const Operand& p, const OptionalGenerator& generator) {
-  return overwrite("bernoulli", self, generator, bernoulli_for, p);
+  return overwrite("bernoulli", self, generator, bernoulli_law, p);
 }
 Tensor& random_(Tensor& self, int64_t from, std::optional<int64_t> to, const OptionalGenerator& generator) {
   return overwrite("random", self, generator, integer_law, from, to);

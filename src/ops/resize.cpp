@@ -58,7 +58,7 @@ Tensor& set_(Tensor& self, const Tensor& source) {
   TensorImpl& tensor = impl_of("set_", self);
   const TensorImpl& model = impl_of("set_", source);
   check_device({"set_", tensor.device()}, model);
-  if (tensor.dtype != model.dtype) fail("set_", "the dtypes ", tensor.dtype, " and ", model.dtype, " differ");
+  check_same_dtype("set_", tensor.dtype, model.dtype);
   relayout("set_", tensor, model.storage, model.offset, model.sizes(), model.strides());
   return self;
 }

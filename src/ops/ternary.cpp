@@ -34,8 +34,8 @@ Tensor masked_fill_to(Destination destination, const Tensor& self, const Tensor&
 
 Tensor lerp_to(Destination destination, const Tensor& start, const Tensor& end, const Operand& weight) {
   const ScalarType dtype = impl_of("lerp", start).dtype;
-  if (impl_of("lerp", end).dtype != dtype) fail("lerp", "the dtypes ", dtype, " and ", end.dtype(), " differ");
-  if (!isFloatingType(dtype)) fail("lerp", dtype, " is not supported");
+  check_same_dtype("lerp", dtype, impl_of("lerp", end).dtype);
+  check_floating("lerp", dtype);
   return map<math::Lerp>(destination, {start, end, weight});
 }
 
