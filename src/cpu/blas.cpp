@@ -1,7 +1,7 @@
 #include <cstddef>
 
 #include "src/cpu/backend.h"
-#include "src/cpu/parallel.h"
+#include "src/cpu/serial_blas.h"
 
 // Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the
 // one-character strings.
@@ -66,14 +66,14 @@ void multiply(const GemmCall& call, char* const (&matrices)[kMaxOperands]) {
 }  // namespace
 
 bool CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
-  // A BLAS keeps a product this small on the calling thread, so threads can share the batch instead.
+  // A BLAS gains nothing from threads on a product this small, so they share the batch instead.
   constexpr double kOneThreadWork = 1 << 18;
   constexpr double kWorkPerElement = 16;
   const ProductCall& product = call.product;
   if (product.batch.data[ProductCall::kAddend] != nullptr) return false;
   const int64_t count = product.batch.numel();
   const auto elements = static_cast<int64_t>(product.work() <= kOneThreadWork ? product.work() / kWorkPerElement : 0);
-  parallel_for(count, count * elements, [&](int64_t first, int64_t last) {
+  parallel_blas_for(count, count * elements, [&](int64_t first, int64_t last) {
     for (Cursor cursor(product.batch, first); first < last; ++first, cursor.advance()) {
       char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), nullptr};
       (product.dtype() == kFloat ? cpu::multiply<float, sgemm_, sgemv_>

@@ -8,6 +8,10 @@ namespace tensor::cpu {
 /// Fewer elements than this do not repay waking another thread.
 inline constexpr int64_t kElementsPerThread = 32768;
 
+inline int64_t threads_worth_waking(int64_t count, int64_t elements) {
+  return std::min(count, elements / kElementsPerThread);
+}
+
 using RangeFunction = void (*)(const void* body, int64_t first, int64_t last);
 void run_in_parallel(int64_t count, int64_t most_threads, RangeFunction function, const void* body);
 
@@ -15,7 +19,7 @@ void run_in_parallel(int64_t count, int64_t most_threads, RangeFunction function
 /// elements. Every range runs to its end; then the exception of the earliest, if any, is rethrown.
 template <class Body>
 void parallel_for(int64_t count, int64_t elements, const Body& body) {
-  const int64_t most_threads = std::min(count, elements / kElementsPerThread);
+  const int64_t most_threads = threads_worth_waking(count, elements);
   if (most_threads < 2) return body(0, count);
   const RangeFunction call = [](const void* erased, int64_t first, int64_t last) {
     (*static_cast<const Body*>(erased))(first, last);
