@@ -38,6 +38,7 @@ void add_index_cases();
 void add_sort_cases();
 void add_random_cases();
 void add_matrix_cases();
+void add_linalg_cases();
 
 inline at::Device& device() {
   static at::Device chosen(at::kCPU);
@@ -130,8 +131,9 @@ Tensor deterministically(const Call& call) {
 
 inline size_t bytes_of(const Tensor& tensor) { return tensor.nbytes(); }
 inline size_t bytes_of(const at::Scalar& /*number*/) { return 0; }
-inline size_t bytes_of(const std::tuple<Tensor, Tensor>& pair) {
-  return std::get<0>(pair).nbytes() + std::get<1>(pair).nbytes();
+template <class... Parts>
+size_t bytes_of(const std::tuple<Parts...>& results) {
+  return std::apply([](const Parts&... parts) { return (parts.nbytes() + ...); }, results);
 }
 
 /// The wall clock, in seconds, of `calls` back-to-back calls and the wait for them.

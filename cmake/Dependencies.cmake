@@ -23,6 +23,7 @@ endmacro()
 
 find_package(Threads REQUIRED)
 find_package(BLAS REQUIRED)
+find_package(LAPACK REQUIRED)
 
 # Linked by flag and not by path: a BLAS may bring a newer libgomp, and either serves.
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -11,14 +11,14 @@ add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)
 target_include_directories(tensor INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads BLAS::BLAS tensor_sleef ${TENSOR_VQSORT})
+target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads LAPACK::LAPACK BLAS::BLAS tensor_sleef ${TENSOR_VQSORT})
 target_link_options(tensor PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
 set_target_properties(tensor PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # The installed library finds BLAS, SLEEF and Highway where this build did, which may be inside the source tree.
-foreach(library IN LISTS BLAS_LIBRARIES TENSOR_SLEEF_LIBRARY TENSOR_VQSORT_LIBRARY)
+foreach(library IN LISTS BLAS_LIBRARIES LAPACK_LIBRARIES TENSOR_SLEEF_LIBRARY TENSOR_VQSORT_LIBRARY)
   cmake_path(GET library PARENT_PATH folder)
   if(IS_ABSOLUTE "${folder}" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
     set_property(TARGET tensor APPEND PROPERTY INSTALL_RPATH ${folder})
@@ -29,7 +29,8 @@ endforeach()
 # than its other callers may have. The test `simd_objects_share_no_code` checks that.
 function(tensor_add_instruction_set name)
   add_library(tensor_${name} OBJECT
-    cpu/simd/convert.cpp cpu/simd/map.cpp cpu/simd/normalise.cpp cpu/simd/random.cpp cpu/simd/reduce.cpp)
+    cpu/simd/convert.cpp cpu/simd/linalg.cpp cpu/simd/map.cpp cpu/simd/normalise.cpp cpu/simd/random.cpp
+    cpu/simd/reduce.cpp)
   tensor_library_options(tensor_${name})
   target_compile_definitions(tensor_${name} PRIVATE TENSOR_INSTRUCTION_SET=${name})
   target_compile_options(tensor_${name} PRIVATE -O3 -fopenmp-simd -Wno-psabi ${ARGN})

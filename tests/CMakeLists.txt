@@ -22,8 +22,9 @@ set_source_files_properties(plan_test.cpp index_plan_test.cpp PROPERTIES COMPILE
 if(TENSOR_CUDA)
   # These call CUDA themselves, as a program with kernels of its own would.
   file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp runtime/*.cu)
-  target_sources(tensor_tests PRIVATE ${sources})
-  target_link_libraries(tensor_tests PRIVATE CUDA::cudart_static)
+  target_sources(tensor_tests PRIVATE ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/shared_library.cpp)
+  target_compile_definitions(tensor_tests PRIVATE TENSOR_CUDA_LIBRARY_DIR="")
+  target_link_libraries(tensor_tests PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 endif()
 
 # One entry for each family and device. Catch2 exits with 4 when it has skipped every case.
@@ -34,8 +35,8 @@ function(tensor_add_test name filter)
 endfunction()
 
 set(families
-  copy elementwise factory files index join large layers mask matmul plan print random reduce sampling
-  scan sort tensor view)
+  copy elementwise factory files index join large layers linalg mask matmul plan print random reduce
+  sampling scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)
   tensor_add_test(${family}.cpu "[${family}]~[cuda]")
@@ -49,6 +50,8 @@ if(TENSOR_CUDA)
   # Other processes on the GPU would stretch the time that its delays have to outlast.
   set_tests_properties(runtime.cuda PROPERTIES RUN_SERIAL ON)
   string(APPEND others "~[runtime]")
+  add_test(NAME toolkit_is_loaded_on_first_use COMMAND ${CMAKE_OBJDUMP} -p $<TARGET_FILE:tensor>)
+  set_tests_properties(toolkit_is_loaded_on_first_use PROPERTIES FAIL_REGULAR_EXPRESSION "NEEDED +lib(cu|nv)")
 endif()
 set_tests_properties(large.cpu large.cuda PROPERTIES RESOURCE_LOCK memory LABELS large)
 add_test(NAME every_case_is_in_a_family COMMAND tensor_tests --list-tests ${others})
@@ -57,7 +60,8 @@ set_tests_properties(every_case_is_in_a_family PROPERTIES PASS_REGULAR_EXPRESSIO
 if(TARGET tensor_avx2)
   foreach(level IN ITEMS baseline avx2)
     tensor_add_test(kernels.${level}
-      "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda]" TENSOR_CPU_CAPABILITY=${level})
+      "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda],[linalg][sample]~[cuda]"
+      TENSOR_CPU_CAPABILITY=${level})
   endforeach()
   add_test(NAME simd_objects_share_no_code
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_simd_objects $<TARGET_OBJECTS:tensor_avx2> $<TARGET_OBJECTS:tensor_avx512>

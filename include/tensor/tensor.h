@@ -14,6 +14,7 @@
 #include "tensor/indexing.h"
 #include "tensor/join.h"
 #include "tensor/layers.h"
+#include "tensor/linalg.h"
 #include "tensor/mask.h"
 #include "tensor/matmul.h"
 #include "tensor/memory.h"
@@ -52,6 +53,7 @@ class Tensor : public TensorBase,
                public detail::RandomMethods<Tensor>,
                public detail::SamplingMethods<Tensor>,
                public detail::MatmulMethods<Tensor>,
+               public detail::LinalgMethods<Tensor>,
                public detail::LayerMethods<Tensor> {
  public:
   Tensor() = default;

@@ -15,6 +15,12 @@ enum class FaultKind : int32_t {
   kTooFewWeights,    ///< A row has `value` positive weights, and `bound` draws need one each.
   kNoLogit,          ///< All the logits of row `value` are minus infinity.
   kBadTopK,          ///< The value is negative.
+  kBadArgument,      ///< LAPACK or cuSOLVER refused its argument number `value`.
+  // The value of each of these is the place of a matrix, in a batch of `bound`.
+  kSingular,
+  kIndefinite,
+  kNotFinite,
+  kNotConverged,
   // The value of each of these is a double.
   kBadStd,
   kBadProbability,
@@ -26,6 +32,11 @@ enum class FaultKind : int32_t {
 
 struct Fault {
   static constexpr Fault of_real(FaultKind kind, double value) { return {kind, __builtin_bit_cast(int64_t, value)}; }
+  /// From a status as LAPACK defines them: a positive one is a fault of `kind`.
+  static constexpr Fault of_status(FaultKind kind, int32_t status, int64_t place, int64_t count) {
+    return status < 0 ? Fault{FaultKind::kBadArgument, -status}
+                      : Fault{status > 0 ? kind : FaultKind::kNone, place, count};
+  }
   constexpr double real() const { return __builtin_bit_cast(double, value); }
 
   FaultKind kind = FaultKind::kNone;

@@ -11,6 +11,7 @@
 #include "src/core/fault.h"
 #include "src/core/index_calls.h"
 #include "src/core/join_call.h"
+#include "src/core/linalg_calls.h"
 #include "src/core/loop.h"
 #include "src/core/memory.h"
 #include "src/core/product_calls.h"
@@ -117,6 +118,7 @@ class Backend {
   virtual void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                          const math::NormalisedLines& lines) = 0;
   virtual void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) = 0;
+  virtual Solvers& solvers() = 0;
 
  protected:
   // The back ends are never destroyed, so tensors with static storage can outlive everything else.

@@ -4,6 +4,13 @@
 #include "tensor/scalar.h"
 
 namespace tensor {
+namespace {
+
+std::string matrix_of(const math::Fault& fault) {
+  return fault.bound == 1 ? "the matrix" : join({"matrix ", fault.value, " of a batch of ", fault.bound});
+}
+
+}  // namespace
 
 void throw_if_fault(const char* op, const math::Fault& fault) {
   switch (fault.kind) {
@@ -27,6 +34,16 @@ void throw_if_fault(const char* op, const math::Fault& fault) {
       fail(op, "every logit of row ", fault.value, " is -inf");
     case math::FaultKind::kBadTopK:
       fail(op, "top_k must not be negative, and is ", fault.value);
+    case math::FaultKind::kBadArgument:
+      fail(op, "the solver refused its argument number ", fault.value);
+    case math::FaultKind::kSingular:
+      fail(op, matrix_of(fault), " is singular");
+    case math::FaultKind::kIndefinite:
+      fail(op, matrix_of(fault), " is not positive definite");
+    case math::FaultKind::kNotFinite:
+      fail(op, matrix_of(fault), " has an element that is infinite or NaN");
+    case math::FaultKind::kNotConverged:
+      fail(op, "the iteration did not converge on ", matrix_of(fault));
     case math::FaultKind::kBadStd:
       fail(op, "std must be finite and not negative, and is ", Scalar(fault.real()));
     case math::FaultKind::kBadProbability:

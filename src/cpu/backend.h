@@ -40,6 +40,12 @@ class CpuBackend final : public Backend {
   void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                  const math::NormalisedLines& lines) override;
   void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) override;
+  Solvers& solvers() override;
+};
+
+class CpuSolvers final : public Solvers {
+ public:
+  TENSOR_OVERRIDE_SOLVERS;
 };
 
 }  // namespace tensor::cpu

@@ -9,6 +9,12 @@ namespace tensor {
 namespace cpu {
 namespace {
 
+#define TENSOR_KERNELS_OF(set)                                                                                  \
+  Kernels {                                                                                                     \
+    #set, set::convert_kernel, set::map_kernel, set::reduce_kernel, set::random_kernels, set::normalise_kernel, \
+        set::factor_kernel                                                                                      \
+  }
+
 Kernels choose_kernels() {
 #ifdef __x86_64__
   const char* setting = std::getenv("TENSOR_CPU_CAPABILITY");
@@ -18,27 +24,12 @@ Kernels choose_kernels() {
   if (limit != "baseline" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (limit != "avx2" && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      return {"avx512",
-              avx512::convert_kernel,
-              avx512::map_kernel,
-              avx512::reduce_kernel,
-              avx512::random_kernels,
-              avx512::normalise_kernel};
+      return TENSOR_KERNELS_OF(avx512);
     }
-    return {"avx2",
-            avx2::convert_kernel,
-            avx2::map_kernel,
-            avx2::reduce_kernel,
-            avx2::random_kernels,
-            avx2::normalise_kernel};
+    return TENSOR_KERNELS_OF(avx2);
   }
 #endif
-  return {"baseline",
-          baseline::convert_kernel,
-          baseline::map_kernel,
-          baseline::reduce_kernel,
-          baseline::random_kernels,
-          baseline::normalise_kernel};
+  return TENSOR_KERNELS_OF(baseline);
 }
 
 }  // namespace

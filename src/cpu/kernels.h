@@ -5,6 +5,7 @@
 #include "kernels/math/functions.h"
 #include "kernels/math/normalise.h"
 #include "kernels/math/reducer.h"
+#include "src/core/linalg_calls.h"
 
 namespace tensor::cpu {
 
@@ -46,6 +47,10 @@ struct ReduceKernel {
 /// For dense lines and parameters of a compute type. `spare` has room for a line, if the kind is log_softmax.
 using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, void* spare);
 
+/// Factorises matrices `first` to `last` in one workspace, and returns the first fault.
+using FactorKernel = math::Fault (*)(const FactorCall& call, const math::WorkspacePlan& plan, int64_t first,
+                                     int64_t last, void* workspace);
+
 struct RandomKernels;
 
 struct Kernels {
@@ -55,6 +60,7 @@ struct Kernels {
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   const RandomKernels& (*random)();
   NormaliseKernel (*normalise)(ScalarType dtype);
+  FactorKernel (*factorise)(math::Method method, ScalarType dtype);
 };
 
 /// Those for the widest vectors that this CPU has.
@@ -67,6 +73,7 @@ const Kernels& kernels();
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
   const RandomKernels& random_kernels();                                      \
   NormaliseKernel normalise_kernel(ScalarType dtype);                         \
+  FactorKernel factor_kernel(math::Method method, ScalarType dtype);          \
   }
 
 TENSOR_DECLARE_KERNELS(baseline)

@@ -46,6 +46,12 @@ class CudaBackend final : public GpuBackend {
   void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                  const math::NormalisedLines& lines) override;
   void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) override;
+  Solvers& solvers() override;
+};
+
+class CudaSolvers final : public Solvers {
+ public:
+  TENSOR_OVERRIDE_SOLVERS;
 };
 
 }  // namespace tensor::cuda

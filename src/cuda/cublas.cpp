@@ -16,6 +16,13 @@ const CublasApi& load_api(const char* op) {
     library.find("cublasSetMathMode", found.set_math_mode);
     library.find("cublasGetStatusString", found.status_string);
     library.find("cublasGemmStridedBatchedEx_64", found.gemm);
+    for (const int precision : {0, 1}) {
+      const std::string prefix = precision == 0 ? "cublasS" : "cublasD";
+      library.find(prefix + "getrfBatched", found.lu_batch[precision]);
+      library.find(prefix + "getrsBatched", found.lu_solve_batch[precision]);
+      library.find(prefix + "trsm_v2_64", found.solve_triangular[precision]);
+      library.find(prefix + "trsmBatched_64", found.solve_triangular_batch[precision]);
+    }
     return found;
   }();
   return api;

@@ -14,12 +14,6 @@ constexpr int kLeft = ProductCall::kLeft;
 constexpr int kRight = ProductCall::kRight;
 constexpr int kAddend = ProductCall::kAddend;
 
-cudaDataType data_type(ScalarType dtype) {
-  if (dtype == kHalf) return CUDA_R_16F;
-  if (dtype == kBFloat16) return CUDA_R_16BF;
-  return dtype == kFloat ? CUDA_R_32F : CUDA_R_64F;
-}
-
 cublasComputeType_t compute_type(const GemmCall& call) {
   if (call.product.dtype() == kDouble) return CUBLAS_COMPUTE_64F;
   return call.product.dtype() == kFloat && call.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;

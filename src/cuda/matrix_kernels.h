@@ -1,7 +1,8 @@
 #pragma once
 
-// As kernels.h, for products and network layers.
+// As kernels.h, for products, factorisations and network layers.
 
+#include "kernels/math/linalg/method.h"
 #include "kernels/math/normalise.h"
 
 namespace tensor::cuda {
@@ -16,6 +17,9 @@ struct ProductKernels {
 };
 
 ProductKernels product_kernels(int pairing);
+
+const void* factor_kernel(math::Method method, ScalarType dtype, int capacity);
+const void* status_kernel();
 
 const void* normalise_kernel(math::Normalisation kind, ScalarType dtype);
 const void* pool_kernel(ScalarType dtype);

@@ -12,8 +12,8 @@ class SharedLibrary {
   SharedLibrary(const char* op, std::string file);
 
   template <class Function>
-  void find(const char* name, Function*& function) const {
-    function = reinterpret_cast<Function*>(address_of(name));
+  void find(const std::string& name, Function*& function) const {
+    function = reinterpret_cast<Function*>(address_of(name.c_str()));
   }
 
  private:

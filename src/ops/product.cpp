@@ -13,22 +13,6 @@ using Steps = math::ProductShape::Steps;
 
 std::atomic<bool> tf32_allowed = false;
 
-View batch_of(const Matrices& matrices) {
-  const size_t rank = std::max<size_t>(matrices.sizes.size(), 2) - 2;
-  return {matrices.data, matrices.dtype, IntArrayRef(matrices.sizes).slice(0, rank),
-          IntArrayRef(matrices.strides).slice(0, rank)};
-}
-
-Steps steps_of(const Matrices& matrices) {
-  const auto step = [&](size_t from_back) {
-    const size_t rank = matrices.sizes.size();
-    return from_back > rank || matrices.sizes[rank - from_back] == 1
-               ? 0
-               : matrices.strides[rank - from_back] * static_cast<int64_t>(elementSize(matrices.dtype));
-  };
-  return {step(2), step(1)};
-}
-
 /// A batch that shares its right factor, and whose rows follow on evenly, is one taller product.
 void fold_batch_into_rows(ProductCall& call) {
   Loop& batch = call.batch;

@@ -95,7 +95,7 @@ void each_pair(const Call& call, Device device) {
 #define CALL_WITH(library, ...)                                                                                 \
   []([[maybe_unused]] const library::Tensor& a, [[maybe_unused]] const library::Tensor& b) -> library::Tensor { \
     using namespace library::indexing;                                                                          \
-    using library::randint, library::randperm;                                                                  \
+    using library::arange, library::eye, library::randint, library::randperm;                                   \
     return __VA_ARGS__;                                                                                         \
   }
 #define CONFORMS(crossing, ...) \
@@ -410,6 +410,41 @@ TEST_ON_DEVICES("network layers conform", "[conformance]") {
   CONFORMS(each_dtype, adaptive_avg_pool2d(a.unsqueeze(0).contiguous(), {1, 1}));
   CONFORMS(each_dtype, run_lstm(a, b, false, false));
   CONFORMS(each_dtype, run_lstm(a, b, true, true));
+}
+
+// Vectors are compared by their magnitudes, since their signs are a convention.
+TEST_ON_DEVICES("factorisations conform", "[conformance]") {
+#define SQUARE (a.narrow(2, 0, 4) + 9 * eye(4, a.options()))
+#define DEFINITE (SQUARE + SQUARE.mT() + diag(arange(4, a.options()) * 30))
+  CONFORMS(each_dtype, SQUARE.inverse());
+  CONFORMS(each_dtype, linalg_solve(SQUARE, b));
+  CONFORMS(each_dtype, linalg_solve(SQUARE, b.mT(), false));
+  CONFORMS(each_dtype, linalg_solve(SQUARE, b.select(2, 0)).contiguous());
+  CONFORMS(each_dtype, linalg_solve_triangular(SQUARE, b, true));
+  CONFORMS(each_dtype, linalg_solve_triangular(SQUARE / 9, b.mT() / 1, false, false, true).contiguous());
+  CONFORMS(each_dtype, std::get<0>(linalg_lu_factor(a)));
+  CONFORMS(each_dtype, std::get<1>(linalg_lu_factor(a.mT())));
+  CONFORMS(each_dtype, linalg_det(SQUARE));
+  CONFORMS(each_dtype, std::get<0>(linalg_lstsq(a, b)).contiguous());
+  CONFORMS(each_dtype, std::get<1>(linalg_lstsq(a.mT(), b.select(1, 0), {}, "gelsd")));
+  CONFORMS(each_dtype, std::get<1>(linalg_lstsq(a.mT(), b.mT())));
+  CONFORMS(each_dtype, std::get<2>(linalg_lstsq(a, b)));
+  CONFORMS(each_dtype, std::get<2>(linalg_lstsq(a, b, {}, "gels")));
+  CONFORMS(each_dtype, std::get<3>(linalg_lstsq(a, b, {}, "gelss")));
+  CONFORMS(each_dtype, linalg_cholesky(DEFINITE));
+  CONFORMS(each_dtype, linalg_cholesky(DEFINITE, true));
+  CONFORMS(each_dtype, b.cholesky_solve(SQUARE));
+  CONFORMS(each_dtype, SQUARE.cholesky_inverse(true));
+  CONFORMS(each_dtype, std::get<0>(linalg_qr(a.mT(), "complete")));
+  CONFORMS(each_dtype, std::get<1>(linalg_qr(a)));
+  CONFORMS(each_dtype, std::get<1>(linalg_qr(a.mT(), "r")));
+  CONFORMS(each_dtype, linalg_eigvalsh(SQUARE, "U"));
+  CONFORMS(each_dtype, std::get<1>(linalg_eigh(DEFINITE)).abs());
+  CONFORMS(each_dtype, linalg_svdvals(a));
+  CONFORMS(each_dtype, std::get<0>(linalg_svd(DEFINITE)).abs());
+  CONFORMS(each_dtype, std::get<2>(linalg_svd(DEFINITE.narrow(1, 1, 3), false)).abs());
+#undef DEFINITE
+#undef SQUARE
 }
 
 // The two libraries draw different values, so these leave chance no room.

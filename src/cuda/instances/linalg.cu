@@ -1,0 +1,22 @@
+#include "kernels/linalg/factorise.cuh"
+#include "src/cuda/instances/table.cuh"
+#include "src/cuda/matrix_kernels.h"
+
+namespace tensor::cuda {
+
+const void* factor_kernel(math::Method method, ScalarType dtype, int capacity) {
+  return look_up(math::FactorTypes(), dtype == kFloat ? 0 : 1, [&]<class T>() {
+    return look_up(math::Methods(), static_cast<int>(method), [&]<class Tag>() {
+      if (capacity == 0) return address_of(kernels::factorise_on_chip<T, Tag::value, 0>);
+      if constexpr (!math::rotates(Tag::value)) {
+        if (capacity == kernels::kGreaterCapacity)
+          return address_of(kernels::factorise_on_chip<T, Tag::value, kernels::kGreaterCapacity>);
+      }
+      return address_of(kernels::factorise_on_chip<T, Tag::value, kernels::kLesserCapacity>);
+    });
+  });
+}
+
+const void* status_kernel() { return address_of(kernels::report_statuses); }
+
+}  // namespace tensor::cuda

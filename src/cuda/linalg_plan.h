@@ -1,0 +1,20 @@
+#pragma once
+
+#include "kernels/linalg/layout.h"
+#include "src/core/linalg_calls.h"
+#include "src/cuda/grid.h"
+
+namespace tensor::cuda {
+
+struct FactorPlan : Plan<kernels::FactorLayout> {
+  /// That of the kernel.
+  int capacity;
+};
+
+/// Whether a matrix is small enough for `factorise_on_chip`.
+bool fits_on_chip(const FactorCall& call);
+
+/// All of the layout but its fault channel.
+FactorPlan plan_factorisation(const FactorCall& call);
+
+}  // namespace tensor::cuda
