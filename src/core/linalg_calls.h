@@ -47,7 +47,8 @@ struct DenseBatch {
 struct SolverFlaws {
   /// Its `eigh` squares a column without scaling it, and returns wrong vectors with no error if the squares underflow.
   /// Columns get that small in graded matrices, and in those with equal rows, where rounding errors cancel exactly.
-  bool eigh_underflows = false;
+  /// The vectors of clustered values may also be a million roundings from orthogonal.
+  bool eigh_is_fragile = false;
   /// Its `svd` of float32 takes several times as long as `eigh` of float64 and `qr` together.
   bool svd_is_slow = false;
 };

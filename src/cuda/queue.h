@@ -31,7 +31,7 @@ class Queue {
   /// Queues a kernel, whose parameters have exactly the types of `arguments`.
   template <class... Arguments>
   void launch(const void* kernel, const Grid& grid, const Arguments&... arguments) const {
-    void* addresses[] = {const_cast<Arguments*>(&arguments)...};
+    void* addresses[] = {static_cast<void*>(const_cast<Arguments*>(&arguments))...};
     launch_with(kernel, grid, addresses);
   }
 

@@ -119,7 +119,7 @@ void solve_as_batch(const Queue& queue, const DenseBatch& a, int32_t* pivots, co
 
 }  // namespace
 
-SolverFlaws CudaSolvers::flaws() const { return {.eigh_underflows = true, .svd_is_slow = true}; }
+SolverFlaws CudaSolvers::flaws() const { return {.eigh_is_fragile = true, .svd_is_slow = true}; }
 
 void CudaSolvers::lu(const Site& site, const DenseBatch& a, const DenseBatch& pivots, FaultKind singular) {
   const Queue queue(site);

@@ -27,6 +27,14 @@ void dither(const Tensor& matrices) {
   matrices.addcmul_(matrices.abs().add_(1.0 / static_cast<double>(size)).mul_(coupled), noise);
 }
 
+/// One step of Newton and Schulz, which squares the distance from orthogonality. It mixes only vectors that were not
+/// orthogonal, whose values are too close for that to show in a residual.
+Tensor reorthogonalised(const Tensor& vectors) {
+  const Tensor excess = vectors.mT().matmul(vectors);
+  excess.diagonal(0, -2, -1).sub_(1);
+  return vectors.sub(vectors.matmul(excess), 0.5);
+}
+
 class LibraryFactorisation {
  public:
   LibraryFactorisation(const Site& site, const math::MethodShape& shape, IntArrayRef batch, const Tensor& a)
@@ -90,17 +98,20 @@ class LibraryFactorisation {
   }
 
   Factors eigh() const {
-    const Tensor vectors = working_copy(a_);
+    // A fragile solver works in float64, where the care that it needs does not show in a float32 result.
+    const bool fragile = solvers_.flaws().eigh_is_fragile;
+    Tensor vectors = room(order(), order(), fragile ? kDouble : a_.dtype()).copy_(a_);
     vectors.mT().triu_();
     const Tensor units = tame(vectors);
-    if (solvers_.flaws().eigh_underflows) dither(vectors);
-    const Tensor values = room(order(), 1);
+    if (fragile) dither(vectors);
+    const Tensor values = room(order(), 1, vectors.dtype());
     solvers_.eigh(site_, dense(vectors), dense(values), shape_.options.vectors);
     // The order is promised, whatever a solver makes of values that differ only by rounding.
     const auto [rising, places] = values.mul_(units).sort(-2);
     if (!shape_.options.vectors) return {{{}, {}, rising}};
-    const Tensor ordered = vectors.mT().gather(-2, places.expand(vectors.sizes())).mT();
-    return {{{}, ordered.mul_(orientations(ordered)), rising}};
+    vectors = vectors.mT().gather(-2, places.expand(vectors.sizes())).mT();
+    if (fragile && a_.dtype() == kDouble) vectors = reorthogonalised(vectors);
+    return {{{}, vectors.mul_(orientations(vectors)), rising}};
   }
 
   Factors svd() const {

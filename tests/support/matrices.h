@@ -66,7 +66,7 @@ struct Problem {
   Tensor place(Trial& trial, int hardships, Symmetry symmetry = Symmetry::kNone) const;
   /// Checks that `error` is no more than rounding leaves in a matrix of this size and that norm.
   void check_negligible(const Dense& error, Real norm) const;
-  void check_orthonormal(const Dense& columns) const;
+  void check_orthonormal(const Dense& vectors) const;
 
   ScalarType dtype;
   Sizes batch;
