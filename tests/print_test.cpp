@@ -58,4 +58,18 @@ TEST_CASE("print options", "[print]") {
   CHECK_REFUSED(set_print_options({.precision = -1}), "the precision, -1,");
 }
 
+TEST_ON_DEVICES("print fills in tensors, numbers and strings", "[print]") {
+  const Tensor x = arange(3, device);
+  std::ostringstream text;
+  print(text, "{{{}}} {} {} {} {}{}", x, 7, -0.5, "is", std::string("text"), Tensor());
+  print(text, "!");
+  const std::string expected = "{" + to_string(x) + "} 7 -0.5 is texttensor(undefined)!";
+  CHECK(text.str() == expected);
+  CHECK_REFUSED(print(text, "{} {}", x), "print: '{} {}' has 2 places for 1 arguments");
+  CHECK_REFUSED(print(text, "", x), "has 0 places");
+  CHECK_REFUSED(print(text, "a {:.2f}", x), "the brace at position 2");
+  CHECK_REFUSED(print(text, "a }"), "the brace at position 2");
+  CHECK(text.str() == expected);
+}
+
 }  // namespace tensor::test

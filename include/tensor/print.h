@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <iosfwd>
 #include <string>
+#include <string_view>
 
-#include "tensor/tensor_base.h"
+#include "tensor/operand.h"
 
 namespace tensor {
 
@@ -25,5 +26,35 @@ TENSOR_API void set_print_options(const PrintOptions& options);
 TENSOR_API std::string to_string(const Tensor& self, const PrintOptions& options = get_print_options());
 /// Prints `to_string(self)`.
 TENSOR_API std::ostream& operator<<(std::ostream& stream, const Tensor& self);
+
+/// A tensor, a number or a string, which it does not keep alive.
+struct PrintArgument {
+  template <class T>
+  explicit PrintArgument(const T& argument) {
+    if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+      text = argument;
+    } else {
+      value = argument;
+    }
+  }
+
+  Operand value;
+  std::string_view text;
+};
+
+/// `print` with a list of arguments. A null stream stands for std::cout.
+TENSOR_API void vprint(std::ostream* stream, std::string_view format, ArrayRef<PrintArgument> arguments);
+
+/// Writes `format` to std::cout, with an argument for each `{}`, and a brace for `{{` or `}}`. While a cuda::Graph is
+/// being captured it writes nothing, and each replay then writes the values that the GPU's tensors have at that point.
+template <class... Arguments>
+void print(std::string_view format, const Arguments&... arguments) {
+  vprint(nullptr, format, std::initializer_list<PrintArgument>{PrintArgument(arguments)...});
+}
+/// The same to `stream`, which has to outlive any such graph.
+template <class... Arguments>
+void print(std::ostream& stream, std::string_view format, const Arguments&... arguments) {
+  vprint(&stream, format, std::initializer_list<PrintArgument>{PrintArgument(arguments)...});
+}
 
 }  // namespace tensor

@@ -11,6 +11,7 @@
 #include "tensor/factory.h"
 #include "tensor/files.h"
 #include "tensor/gather.h"
+#include "tensor/graph.h"
 #include "tensor/indexing.h"
 #include "tensor/join.h"
 #include "tensor/layers.h"

@@ -143,7 +143,7 @@ class GpuBackend : public Backend {
   ~GpuBackend() = default;
 };
 
-/// Throws inside a NoWaitGuard.
+/// Throws inside a NoWaitGuard, or while this thread captures a graph.
 void check_may_wait(const char* op);
 
 Backend& cpu_backend();

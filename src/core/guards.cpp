@@ -1,6 +1,7 @@
 // The parts of the runtime API that need no CUDA call of their own, and so serve both builds.
 
 #include "src/core/backend.h"
+#include "src/core/capture.h"
 #include "src/core/quietly.h"
 #include "tensor/stream.h"
 
@@ -12,6 +13,7 @@ thread_local int no_wait_depth = 0;
 }  // namespace
 
 void check_may_wait(const char* op) {
+  check_no_capture_waits(op);
   if (no_wait_depth > 0) fail(op, "would wait for the GPU inside a NoWaitGuard");
 }
 

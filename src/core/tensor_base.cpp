@@ -1,7 +1,13 @@
+#include "src/core/capture.h"
 #include "src/core/tensor_impl.h"
 
 namespace tensor {
 namespace {
+
+/// A graph that is being captured has to keep the memory of the caller's kernels too.
+char* address_for_caller(const Memory& memory) {
+  return Capture::active() != nullptr ? memory.data() : memory.address();
+}
 
 int64_t existing_dim(const char* op, const TensorImpl& tensor, int64_t dim) {
   if (tensor.rank() == 0) fail<IndexError>(op, "a 0-dimensional tensor has no dimension ", dim);
@@ -21,7 +27,10 @@ int64_t TensorBase::dim() const { return impl_of("dim", *this).rank(); }
 int64_t TensorBase::numel() const { return impl_of("numel", *this).numel(); }
 ScalarType TensorBase::scalar_type() const { return impl_of("dtype", *this).dtype; }
 Device TensorBase::device() const { return impl_of("device", *this).device(); }
-void* TensorBase::data_ptr() const { return impl_of("data_ptr", *this).address(); }
+void* TensorBase::data_ptr() const {
+  const TensorImpl& self = impl_of("data_ptr", *this);
+  return self.first_element(address_for_caller(self.storage->memory));
+}
 bool TensorBase::is_pinned() const { return impl_of("is_pinned", *this).storage->pinned; }
 
 Storage TensorBase::storage() const {
@@ -71,7 +80,7 @@ void TensorBase::check_accessible(size_t rank) const {
 
 size_t Storage::nbytes() const { return static_cast<size_t>(impl_of("nbytes", *this)->bytes); }
 Device Storage::device() const { return impl_of("device", *this)->device; }
-void* Storage::mutable_data() const { return impl_of("data", *this)->memory.address(); }
+void* Storage::mutable_data() const { return address_for_caller(impl_of("data", *this)->memory); }
 bool Storage::resizable() const { return impl_of("resizable", *this)->resizable; }
 size_t Storage::use_count() const { return *this ? impl_->references.load(std::memory_order_relaxed) : 0; }
 

@@ -1,6 +1,7 @@
 // Stands in for src/cuda in a build without CUDA. No Stream can be made, so its methods are never reached.
 
 #include "src/core/backend.h"
+#include "tensor/graph.h"
 #include "tensor/memory.h"
 
 namespace tensor {
@@ -40,6 +41,9 @@ void Event::record(const Stream& /*stream*/) { absent(); }
 bool Event::query() const { return true; }
 void Event::synchronize() const {}
 float Event::elapsed_time(const Event& /*end*/) const { absent(); }
+
+Graph::Graph(const std::function<void()>& /*work*/, Device /*device*/) { absent(); }
+void Graph::replay() const { absent(); }
 
 MemoryStats memory_stats(Device /*device*/) { absent(); }
 void reset_peak_memory_stats(Device /*device*/) { absent(); }

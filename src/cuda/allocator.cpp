@@ -4,7 +4,7 @@
 
 #include "src/core/quietly.h"
 #include "src/core/recycler.h"
-#include "src/cuda/gpu.h"
+#include "src/cuda/graph.h"
 
 namespace tensor::cuda {
 namespace {
@@ -27,10 +27,23 @@ struct CachingAllocator::Tenant : Recycled<Tenant> {
     std::optional<Marker> end;
   };
 
-  Tenant(CachingAllocator& owner, StreamState* stream) : allocator(owner), home(stream) {}
+  Tenant(CachingAllocator& owner, StreamState* stream)
+      : allocator(owner), home(stream), capture_number(stream != nullptr ? stream->capture_number() : 0) {}
+
+  /// Returns whether `stream` is being captured.
+  bool share_with_capture(const char* op, const StreamState& stream) {
+    CapturedGraph* graph = stream.capture();
+    if (graph == nullptr) return false;
+    if (&stream == home && capture_number == stream.capture_number()) return true;
+    if (home != nullptr && home != &stream && !used_at_home.load(std::memory_order_relaxed))
+      graph->start_after(home->mark(op));
+    ++holders;
+    graph->keep(this, {block->data, this, on_release});
+    return true;
+  }
 
   void note_use(const char* op, StreamState& stream) {
-    if (&stream == home) return;
+    if (share_with_capture(op, stream) || &stream == home) return;
     const std::scoped_lock lock(mutex);
     if (std::ranges::any_of(uses, [&](const Use& use) { return use.stream == &stream && !use.end; })) return;
     // The block's last tenant may still be at work at home. A caller who has given this one no work there has no
@@ -45,6 +58,9 @@ struct CachingAllocator::Tenant : Recycled<Tenant> {
 
   CachingAllocator& allocator;
   StreamState* home;
+  uint64_t capture_number;
+  /// Its Memory, and the graphs that use it.
+  std::atomic<int> holders = 1;
   BlockPool* pool = nullptr;
   BlockPool::Block* block = nullptr;
   std::atomic<bool> used_at_home = false;
@@ -61,11 +77,8 @@ void CachingAllocator::on_use(void* owner) {
   constexpr const char* kOp = "Storage";
   auto& tenant = *static_cast<Tenant*>(owner);
   StreamState& stream = current_state({kOp, tenant.allocator.device_});
-  if (&stream == tenant.home) {
-    tenant.used_at_home.store(true, std::memory_order_relaxed);
-  } else {
-    tenant.note_use(kOp, stream);
-  }
+  if (&stream == tenant.home) tenant.used_at_home.store(true, std::memory_order_relaxed);
+  tenant.note_use(kOp, stream);
 }
 
 void CachingAllocator::note_use(const char* op, const Memory& memory, StreamState& stream) {
@@ -74,7 +87,7 @@ void CachingAllocator::note_use(const char* op, const Memory& memory, StreamStat
 
 void CachingAllocator::hold(const char* op, const Memory& memory, StreamState& stream) {
   auto* tenant = static_cast<Tenant*>(memory.owner_if(on_release));
-  if (tenant == nullptr) return;
+  if (tenant == nullptr || tenant->share_with_capture(op, stream)) return;
   const std::scoped_lock lock(tenant->mutex);
   Marker end = stream.mark(op);
   std::erase_if(tenant->uses, [&](const Tenant::Use& use) { return use.stream == &stream && use.end; });
@@ -83,6 +96,7 @@ void CachingAllocator::hold(const char* op, const Memory& memory, StreamState& s
 
 void CachingAllocator::on_release(void* owner) noexcept {
   auto* tenant = static_cast<Tenant*>(owner);
+  if (--tenant->holders > 0) return;
   // After a failure the block is never reused, which is the safe answer.
   quietly([tenant] {
     for (Tenant::Use& use : tenant->uses) {
@@ -114,10 +128,10 @@ void CachingAllocator::collect(const char* op, bool thorough) {
   }
 }
 
-CachingAllocator::Pool& CachingAllocator::pool_for(const char* op, const void* owner, int64_t bytes) {
+CachingAllocator::Pool& CachingAllocator::pool_for(const char* op, const StreamState* home, int64_t bytes) {
   const bool small = bytes <= kLargestSmallBlock;
   Pool& pool =
-      pools_.try_emplace({owner, small}, small ? kAlignment : kLargestSmallBlock, small ? kSmallGrain : kLargeGrain)
+      pools_.try_emplace({home, small}, small ? kAlignment : kLargestSmallBlock, small ? kSmallGrain : kLargeGrain)
           .first->second;
   if (pool.source == nullptr) {
     std::shared_ptr<Source> paged = device_.is_cuda() ? paged_source({op, device_}, pool.grain) : nullptr;
@@ -146,13 +160,17 @@ BlockPool::Block* CachingAllocator::take_or_grow(const char* op, Pool& pool, int
 Memory CachingAllocator::allocate(const char* op, int64_t bytes, StreamState* home) {
   // No machine is near this size, and below it rounding cannot overflow.
   constexpr int64_t kAbsurd = int64_t{1} << 50;
+  const bool for_graph = home != nullptr && home->role() == StreamState::Role::kGraph;
+  if (for_graph && home->capture() == nullptr)
+    fail(op, "the current stream belongs to a Graph whose capture has ended");
   auto tenant = std::make_unique<Tenant>(*this, home);
   const std::scoped_lock lock(mutex_);
   if (bytes > kAbsurd) fail_out_of_memory(op, bytes);
   const int64_t rounded = round_up(bytes, kAlignment);
   Pool& pool = pool_for(op, home, rounded);
   BlockPool::Block* block = take_or_grow(op, pool, rounded);
-  if (block == nullptr) {
+  // Emptying the caches waits for the GPU, which would break a capture.
+  if (block == nullptr && Capture::active() == nullptr) {
     drain_and_shrink(op);
     block = take_or_grow(op, pool, rounded);
   }
@@ -179,6 +197,11 @@ void CachingAllocator::fail_out_of_memory(const char* op, int64_t bytes) const {
 void CachingAllocator::drain_and_shrink(const char* op) {
   if (stats_.reserved_bytes == 0) return;
   check_may_wait(op);
+  // Chosen before the wait, as a graph that ends during it may have replays queued after it.
+  std::vector<Pool*> idle;
+  for (auto& [key, pool] : pools_) {
+    if (key.first == nullptr || !key.first->holds_graph()) idle.push_back(&pool);
+  }
   for (const Tenant* tenant : leaving_) {
     for (const Tenant::Use& use : tenant->uses) {
       if (use.end) use.end->wait_on_host(op);
@@ -190,7 +213,7 @@ void CachingAllocator::drain_and_shrink(const char* op) {
     const DeviceScope scope({op, device_});
     check(op, cudaDeviceSynchronize());
   }
-  for (auto& [key, pool] : pools_) stats_.reserved_bytes -= pool.blocks.shrink();
+  for (Pool* pool : idle) stats_.reserved_bytes -= pool->blocks.shrink();
 }
 
 void CachingAllocator::release_cache(const char* op) {

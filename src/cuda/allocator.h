@@ -14,7 +14,8 @@ namespace tensor::cuda {
 ///
 /// A block has a home, the stream that it was allocated for, and each home has pools of its own. A freed block can
 /// be reused there at once, as its next user is queued behind its last. If other streams have used it too, it waits
-/// until they have passed that use. Pinned blocks have no home.
+/// until they have passed that use. Pinned blocks have no home. A graph that is captured using a block from before
+/// its capture takes a share of it.
 class CachingAllocator {
  public:
   explicit CachingAllocator(Device device) : device_(device) {}
@@ -46,15 +47,14 @@ class CachingAllocator {
     int64_t grain;
     std::shared_ptr<Source> source;
   };
-  /// Small blocks have a pool of their own, so that they do not cut up the holes that large ones need. A pool can
-  /// belong to anything whose work is ordered, so a captured graph can have private ones.
-  using PoolKey = std::pair<const void*, bool>;
+  /// Small blocks have a pool of their own, so that they do not cut up the holes that large ones need.
+  using PoolKey = std::pair<const StreamState*, bool>;
 
   static void on_use(void* owner);
   static void on_release(void* owner) noexcept;
 
   // These need the mutex.
-  Pool& pool_for(const char* op, const void* owner, int64_t bytes);
+  Pool& pool_for(const char* op, const StreamState* home, int64_t bytes);
   BlockPool::Block* take_or_grow(const char* op, Pool& pool, int64_t bytes);
   void evict(Tenant* tenant) noexcept;
   /// Each block costs a call to the driver, so unless it is `thorough` this stops at the first that is still needed.

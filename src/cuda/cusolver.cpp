@@ -2,12 +2,14 @@
 
 #include <map>
 
+#include "src/core/capture.h"
 #include "src/cuda/shared_library.h"
 
 namespace tensor::cuda {
 namespace {
 
 const CusolverApi& load_api(const char* op) {
+  check_not_capturing(op, "calls cuSOLVER at this size");
   static const CusolverApi api(op);
   return api;
 }

@@ -5,6 +5,7 @@ namespace tensor::cuda {
 /// One recording. A later one replaces it, so a thread that is waiting for this one is not disturbed.
 struct Recording {
   Recording(const char* op, StreamState& recorded, Event::Timing timing) : stream(recorded) {
+    stream.check_not_captured(op);
     const DeviceScope scope({op, stream.device()});
     cudaEvent_t created = nullptr;
     check(op,

@@ -55,27 +55,31 @@ Gpu& Gpu::of(const Site& site) {
   return *slot.load();
 }
 
-StreamState& Gpu::add_stream(const char* op, bool legacy) {
+StreamState& Gpu::add_stream(const char* op, bool legacy, StreamState::Role role) {
   const DeviceScope scope({op, device_});
   cudaStream_t handle = nullptr;
   if (!legacy) check(op, cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking));
-  return streams_.emplace_back(Site{op, device_}, handle);
+  return streams_.emplace_back(Site{op, device_}, handle, role);
 }
 
-StreamState& Gpu::lease_stream(const char* op, cudaStream_t borrowed) {
+StreamState& Gpu::lease_stream(const char* op, cudaStream_t borrowed, StreamState::Role role) {
   // A busy stream would hold its next user back, which is accepted only to bound their number.
-  constexpr size_t kMostUnleased = 16;
+  constexpr int kMostUnleased = 16;
   const std::scoped_lock lock(mutex_);
   const auto find = [&](const auto& suits) {
-    return std::ranges::find_if(unleased_,
-                                [&](const StreamState* stream) { return !stream->has_fault() && suits(*stream); });
+    return std::ranges::find_if(unleased_, [&](const StreamState* stream) {
+      return stream->role() == role && !stream->has_fault() && suits(*stream);
+    });
   };
   auto found =
       find([&](const StreamState& stream) { return borrowed != nullptr && stream.last_borrowed() == borrowed; });
   if (found == unleased_.end()) {
-    found = find([&](const StreamState& stream) { return unleased_.size() > kMostUnleased || stream.is_idle(op); });
+    // A graph's replays are not ordered behind its stream, so that has to be idle.
+    const bool crowded =
+        role == StreamState::Role::kOrdinary && std::ranges::count(unleased_, role, &StreamState::role) > kMostUnleased;
+    found = find([&](const StreamState& stream) { return crowded || stream.is_idle(op); });
   }
-  if (found == unleased_.end()) found = unleased_.insert(found, &add_stream(op, /*legacy=*/false));
+  if (found == unleased_.end()) found = unleased_.insert(found, &add_stream(op, /*legacy=*/false, role));
   StreamState& stream = **found;
   if (borrowed != nullptr) stream.borrow(op, borrowed);
   unleased_.erase(found);
@@ -93,7 +97,10 @@ void Gpu::synchronize(const char* op) {
   const DeviceScope scope({op, device_});
   check(op, cudaDeviceSynchronize());
   const std::scoped_lock lock(mutex_);
-  for (StreamState& stream : streams_) stream.throw_any_fault(op);
+  for (StreamState& stream : streams_) {
+    // A graph passes its faults on by itself.
+    if (stream.role() == StreamState::Role::kOrdinary) stream.throw_any_fault(op);
+  }
 }
 
 void Gpu::set_reaches(DeviceIndex peer, bool enabled) {

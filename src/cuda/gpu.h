@@ -23,7 +23,8 @@ class Gpu {
 
   StreamState& default_stream() { return *default_stream_; }
   /// A stream that nobody else has, which goes through `borrowed` if that is not null.
-  StreamState& lease_stream(const char* op, cudaStream_t borrowed);
+  StreamState& lease_stream(const char* op, cudaStream_t borrowed,
+                            StreamState::Role role = StreamState::Role::kOrdinary);
   /// Keeps it, with the memory cached for it, for the next lease.
   void return_stream(const char* op, StreamState& stream);
 
@@ -35,7 +36,7 @@ class Gpu {
 
  private:
   explicit Gpu(const Site& site);
-  StreamState& add_stream(const char* op, bool legacy);
+  StreamState& add_stream(const char* op, bool legacy, StreamState::Role role = StreamState::Role::kOrdinary);
 
   Device device_;
   bool overlaps_launches_;

@@ -7,6 +7,7 @@
 #include <exception>
 #include <string_view>
 
+#include "src/core/capture.h"
 #include "src/core/elements.h"
 #include "tensor/cuda.h"
 
@@ -38,6 +39,8 @@ Queue::Queue(const Site& site)
       gpu_(Gpu::of(site)),
       stream_(current_state(site)),
       in_range_(nvtx_ranges().load(std::memory_order_relaxed)) {
+  if (Capture::active() != nullptr && stream_.capture() == nullptr)
+    fail(site.op, "a Graph captures only its own stream, which is on ", Capture::active()->device());
   if (site.peers != 0) exceptions_ = std::uncaught_exceptions();
   for_each_peer([&](StreamState& peer) { stream_.wait_for(site.op, peer); });
   if (in_range_) nvtxRangePushA(site.op);

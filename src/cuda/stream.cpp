@@ -4,11 +4,21 @@ namespace tensor::cuda {
 
 using kernels::FaultKind;
 
-StreamState::StreamState(const Site& site, cudaStream_t own) : device_(site.device), own_(own), handle_(own) {
+StreamState::StreamState(const Site& site, cudaStream_t own, Role role)
+    : device_(site.device), role_(role), own_(own), handle_(own) {
   check(site.op, cudaMalloc(reinterpret_cast<void**>(&claimed_), sizeof(*claimed_)));
   check(site.op, cudaMemsetAsync(claimed_, 0, sizeof(*claimed_), own));
   check(site.op, cudaHostAlloc(reinterpret_cast<void**>(&record_), sizeof(*record_), cudaHostAllocMapped));
   *record_ = {};
+}
+
+void StreamState::set_capture(CapturedGraph* graph) {
+  ++capture_number_;
+  capture_ = graph;
+}
+
+void StreamState::check_not_captured(const char* op) const {
+  if (capture() != nullptr) fail(op, "the stream is being captured by a Graph, which cannot be tied to other work");
 }
 
 void StreamState::move_to(const char* op, cudaStream_t stream) {
@@ -29,11 +39,13 @@ void StreamState::stop_borrowing(const char* op) {
 }
 
 Marker StreamState::mark(const char* op) {
+  check_not_captured(op);
   const std::scoped_lock lock(mutex_);
   return {{op, device_}, handle()};
 }
 
 void StreamState::wait_for(const char* op, cudaEvent_t event) const {
+  check_not_captured(op);
   const DeviceScope scope({op, device_});
   check(op, cudaStreamWaitEvent(handle(), event));
 }
@@ -43,12 +55,14 @@ void StreamState::wait_for(const char* op, StreamState& other) const {
 }
 
 bool StreamState::is_idle(const char* op) const {
+  check_not_captured(op);
   const DeviceScope scope({op, device_});
   return is_done(op, cudaStreamQuery(handle()));
 }
 
 void StreamState::synchronize(const char* op) {
   check_may_wait(op);
+  check_not_captured(op);
   const DeviceScope scope({op, device_});
   check(op, cudaStreamSynchronize(handle()));
   throw_any_fault(op);

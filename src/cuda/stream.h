@@ -8,13 +8,30 @@
 
 namespace tensor::cuda {
 
+class CapturedGraph;
+
 /// An ordered line of work, and the record in which its kernels report faults. It is never destroyed, so memory can
 /// refer to it for as long as it likes. Its work goes to a CUDA stream of its own, or for a time to one of the
 /// caller's; at each change the new one waits for the old.
 class StreamState {
  public:
+  /// A stream that graphs are captured on serves nothing else, so that its cache can be theirs.
+  enum class Role : uint8_t { kOrdinary, kGraph };
+
   /// The site's GPU must be CUDA's current one.
-  StreamState(const Site& site, cudaStream_t own);
+  StreamState(const Site& site, cudaStream_t own, Role role);
+
+  Role role() const { return role_; }
+  /// The graph that its work now goes into, or null.
+  CapturedGraph* capture() const { return capture_.load(std::memory_order_relaxed); }
+  void set_capture(CapturedGraph* graph);
+  /// Different for each capture.
+  uint64_t capture_number() const { return capture_number_.load(std::memory_order_relaxed); }
+  /// Whether a graph has the addresses of the free blocks in its cache.
+  bool holds_graph() const { return holds_graph_; }
+  void set_holds_graph(bool holds) { holds_graph_ = holds; }
+  /// For a call that would break a capture, or tie it to other work.
+  void check_not_captured(const char* op) const;
 
   Device device() const { return device_; }
   cudaStream_t handle() const { return handle_.load(std::memory_order_relaxed); }
@@ -41,6 +58,10 @@ class StreamState {
   void move_to(const char* op, cudaStream_t stream);
 
   Device device_;
+  Role role_;
+  std::atomic<CapturedGraph*> capture_ = nullptr;
+  std::atomic<uint64_t> capture_number_ = 0;
+  std::atomic<bool> holds_graph_ = false;
   cudaStream_t own_;
   cudaStream_t last_borrowed_ = nullptr;
   std::atomic<cudaStream_t> handle_;

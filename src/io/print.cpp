@@ -2,8 +2,9 @@
 #include <cmath>
 #include <mutex>
 
+#include "src/core/capture.h"
 #include "src/core/shape.h"
-#include "tensor/tensor.h"
+#include "src/io/tensor_text.h"
 
 namespace tensor {
 namespace {
@@ -37,9 +38,7 @@ void copy_edges(const Tensor& shown, const Tensor& whole, int64_t dim) {
   }
 }
 
-/// The elements to show, gathered on their own device.
 Tensor abridge(const Tensor& self, const PrintOptions& options) {
-  if (self.numel() <= options.threshold) return self;
   Dims sizes = self.sizes();
   for (int64_t& size : sizes) {
     if (ceil_div(size, 2) > options.edge_items) size = 2 * options.edge_items;
@@ -86,11 +85,11 @@ std::vector<std::string> format_elements(const Tensor& shown, int precision) {
 /// Lays formatted elements out in nested brackets.
 class Page {
  public:
-  Page(const Tensor& self, const PrintOptions& options)
-      : sizes_(self.sizes()),
-        shown_(abridge(self, options)),
-        words_(format_elements(shown_, options.precision)),
-        line_width_(options.line_width),
+  explicit Page(const TensorText& tensor)
+      : sizes_(tensor.sizes),
+        shown_(tensor.shown),
+        words_(format_elements(shown_, tensor.options.precision)),
+        line_width_(tensor.options.line_width),
         text_(kOpening) {
     for (const std::string& word : words_) word_width_ = std::max(word_width_, word.size());
     write(0);
@@ -142,6 +141,17 @@ class Page {
 
 }  // namespace
 
+TensorText::TensorText(const Tensor& self, const PrintOptions& chosen)
+    : sizes(self.sizes()), device(self.device()), abridged(self.numel() > chosen.threshold), options(chosen) {
+  shown = abridged ? abridge(self, options) : self;
+}
+
+std::string TensorText::text() const {
+  const std::string values = shown.numel() == 0 ? join({kOpening, "[]"}) : Page(*this).text();
+  return join({values, shown.numel() == 0 || abridged ? join({", sizes=", sizes}) : "", ", dtype=", shown.dtype(),
+               device.is_cpu() ? "" : ", device=" + device.str(), ")"});
+}
+
 PrintOptions get_print_options() {
   const std::scoped_lock lock(options_mutex);
   return current_options;
@@ -156,12 +166,13 @@ void set_print_options(const PrintOptions& options) {
 std::string to_string(const Tensor& self, const PrintOptions& options) {
   check_options("to_string", options);
   if (!self.defined()) return join({kOpening, "undefined)"});
-  const std::string values = self.numel() == 0 ? join({kOpening, "[]"}) : Page(self, options).text();
-  const bool sizes_hidden = self.numel() == 0 || self.numel() > options.threshold;
-  return join({values, sizes_hidden ? join({", sizes=", self.sizes()}) : "", ", dtype=", self.dtype(),
-               self.is_cpu() ? "" : ", device=" + self.device().str(), ")"});
+  if (self.is_cuda()) check_no_capture_waits("to_string");
+  return TensorText(self, options).text();
 }
 
-std::ostream& operator<<(std::ostream& stream, const Tensor& self) { return stream << to_string(self); }
+std::ostream& operator<<(std::ostream& stream, const Tensor& self) {
+  if (self.defined() && self.is_cuda()) check_no_capture_waits("<<");
+  return stream << to_string(self);
+}
 
 }  // namespace tensor

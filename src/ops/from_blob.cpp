@@ -1,4 +1,5 @@
 #include "src/core/backend.h"
+#include "src/core/capture.h"
 #include "src/core/tensor_impl.h"
 
 namespace tensor {
@@ -7,11 +8,22 @@ namespace {
 struct Loan {
   void* data;
   Deleter deleter;
+  /// The Storage, and the graphs that use it.
+  std::atomic<int> holders = 1;
 };
 
 void end_loan(void* owner) noexcept {
+  if (--static_cast<Loan*>(owner)->holders > 0) return;
   const std::unique_ptr<Loan> loan(static_cast<Loan*>(owner));
   loan->deleter(loan->data);
+}
+
+void share_with_capture(void* owner) {
+  Capture* capture = Capture::active();
+  if (capture == nullptr) return;
+  auto* loan = static_cast<Loan*>(owner);
+  ++loan->holders;
+  capture->keep(loan, Memory(loan->data, loan, end_loan));
 }
 
 }  // namespace
@@ -30,7 +42,9 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, Deleter del
   const StorageHandle storage(new StorageImpl(Memory(data, nullptr, nullptr), bytes, site.device, /*owned=*/false));
   Tensor result = make_tensor(storage, dtype, 0, sizes, strides);
   // Last, so that no failure above calls the deleter.
-  if (deleter) storage->memory = Memory(data, new Loan{data, std::move(deleter)}, end_loan);
+  if (deleter)
+    storage->memory = Memory(data, new Loan{data, std::move(deleter)}, end_loan,
+                             site.device.is_cuda() ? share_with_capture : nullptr);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 
+#include "src/core/capture.h"
 #include "src/core/tensor_impl.h"
 
 namespace tensor {
@@ -48,6 +49,11 @@ math::RandomWords read(GeneratorImpl& generator) {
 void write(GeneratorImpl& generator, const math::RandomWords& state) {
   const std::scoped_lock lock(generator.state_mutex);
   generator.state = state;
+}
+
+math::RandomWords advance(GeneratorImpl& generator, uint64_t calls) {
+  const std::scoped_lock lock(generator.state_mutex);
+  return {generator.state.seed, std::exchange(generator.state.subsequence, generator.state.subsequence + calls)};
 }
 
 }  // namespace
@@ -125,8 +131,10 @@ void cuda::manual_seed_all(uint64_t seed) {
 math::RandomSource take_words(const Site& site, const OptionalGenerator& generator) {
   GeneratorImpl& chosen =
       generator && generator->defined() ? *detail::Access::impl(*generator) : default_of(site.device);
-  const std::scoped_lock lock(chosen.state_mutex);
-  return {{chosen.state.seed, chosen.state.subsequence++}};
+  Capture* capture = Capture::active();
+  if (capture == nullptr || capture->device() != site.device) return {advance(chosen, 1)};
+  // The copy of the handle keeps the generator alive.
+  return capture->take_words(site.op, &chosen, [&chosen, generator](uint64_t calls) { return advance(chosen, calls); });
 }
 
 }  // namespace tensor

@@ -1,0 +1,34 @@
+#include "src/core/capture.h"
+
+#include <string_view>
+
+#include "src/core/fail.h"
+
+namespace tensor {
+namespace {
+
+thread_local constinit Capture* active_capture = nullptr;
+
+const char* alternative_to(std::string_view op) {
+  if (op == "nonzero") return "use nonzero_static";
+  if (op == "masked_select") return "use where, or nonzero_static";
+  if (op == "one_hot" || op == "repeat_interleave") return "give it the size of the result";
+  if (op == "<<" || op == "to_string") return "use tensor::print";
+  if (op == "to" || op == "copy_") return "make it non_blocking, from or to a pinned tensor";
+  return "keep the value in a tensor, show it with tensor::print, or make the call outside the Graph";
+}
+
+}  // namespace
+
+Capture* Capture::active() { return active_capture; }
+void Capture::set_active(Capture* capture) { active_capture = capture; }
+
+void check_not_capturing(const char* op, const char* why) {
+  if (active_capture != nullptr) fail(op, why, ", so a Graph cannot capture it");
+}
+
+void check_no_capture_waits(const char* op) {
+  if (active_capture != nullptr) fail(op, "waits for the GPU, so a Graph cannot capture it; ", alternative_to(op));
+}
+
+}  // namespace tensor
