@@ -13,7 +13,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 
 enable_language(CUDA)
-find_package(CUDAToolkit 12.6 REQUIRED)
+find_package(CUDAToolkit 12.8 REQUIRED)
 
 # CMake learns that nvcc has C++20 in 3.25.2, one release after Debian 12's.
 if(CMAKE_VERSION VERSION_LESS 3.25.2)

@@ -1,11 +1,11 @@
 # Planners are plain arithmetic, kept apart so that tests can check them on a machine without a GPU.
 file(GLOB planners CONFIGURE_DEPENDS cuda/*_plan.cpp)
 add_library(tensor_planners OBJECT
-  core/fail.cpp core/index_calls.cpp core/loop.cpp core/shape.cpp cuda/block_pool.cpp ${planners})
+  core/fail.cpp core/file.cpp core/index_calls.cpp core/loop.cpp core/shape.cpp cuda/block_pool.cpp ${planners})
 tensor_library_options(tensor_planners)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/core/(fail|index_calls|loop|shape)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/core/(fail|file|index_calls|loop|shape)\\.cpp$")
 add_library(tensor SHARED ${sources} $<TARGET_OBJECTS:tensor_planners>)
 add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)
@@ -46,15 +46,25 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(TENSOR_CUDA)
+  # What turns a fused program into code needs no GPU either.
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ../kernels/*.h ../kernels/*.cuh ../include/*.h)
+  set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
+  add_custom_command(OUTPUT embedded_headers.cpp DEPENDS ${embed} ${headers} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=embedded_headers.cpp -P ${embed})
+  set(compiler compiled_code disk_cache fuse_source nvrtc shared_library)
+  list(JOIN compiler "|" compiler_pattern)
+  list(TRANSFORM compiler REPLACE ".+" "cuda/\\0.cpp")
+  add_library(tensor_compiler OBJECT ${compiler} embedded_headers.cpp)
+  tensor_library_options(tensor_compiler)
+  target_link_libraries(tensor_compiler PRIVATE CUDA::toolkit)
+  target_compile_definitions(tensor_compiler PRIVATE TENSOR_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/instances/*.cu)
-  list(FILTER sources EXCLUDE REGEX "/(absent|block_pool|[a-z_]+_plan)\\.cpp$")
-  target_sources(tensor PRIVATE ${sources})
+  list(FILTER sources EXCLUDE REGEX "/(absent|block_pool|[a-z_]+_plan|${compiler_pattern})\\.cpp$")
+  target_sources(tensor PRIVATE ${sources} $<TARGET_OBJECTS:tensor_compiler>)
   # The static runtime finds the driver when it is first called, so the library loads on a machine without one.
   target_link_libraries(tensor PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  target_compile_definitions(tensor PRIVATE TENSOR_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    target_compile_options(tensor PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
-  endif()
+  target_compile_options(tensor PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
 else()
   target_sources(tensor PRIVATE cuda/absent.cpp)
 endif()

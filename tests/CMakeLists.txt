@@ -22,20 +22,19 @@ set_source_files_properties(plan_test.cpp index_plan_test.cpp PROPERTIES COMPILE
 if(TENSOR_CUDA)
   # These call CUDA themselves, as a program with kernels of its own would.
   file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp runtime/*.cu)
-  target_sources(tensor_tests PRIVATE ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/shared_library.cpp)
-  target_compile_definitions(tensor_tests PRIVATE TENSOR_CUDA_LIBRARY_DIR="")
+  target_sources(tensor_tests PRIVATE ${sources} $<TARGET_OBJECTS:tensor_compiler>)
   target_link_libraries(tensor_tests PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 endif()
 
 # One entry for each family and device. Catch2 exits with 4 when it has skipped every case.
-set(TENSOR_TEST_ENVIRONMENT "ASAN_OPTIONS=allocator_may_return_null=1")
+set(TENSOR_TEST_ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1 TENSOR_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernels)
 function(tensor_add_test name filter)
   add_test(NAME ${name} COMMAND tensor_tests ${filter})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4 ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};${ARGN}")
 endfunction()
 
 set(families
-  copy elementwise factory files index join large layers linalg mask matmul plan print random reduce
+  copy elementwise factory files fuse index join large layers linalg mask matmul plan print random reduce
   sampling scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)

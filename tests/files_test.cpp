@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "tests/support/devices.h"
+#include "tests/support/folder.h"
 #include "tests/support/layouts.h"
 
 namespace tensor::test {
@@ -13,27 +14,10 @@ namespace {
 using namespace std::string_literals;
 namespace fs = std::filesystem;
 
-class Folder {
- public:
-  Folder() { fs::create_directories(path_); }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  std::string operator/(const char* name) const { return path_ / name; }
-  int64_t entries() const { return std::distance(fs::directory_iterator(path_), {}); }
-
-  Tensor load(const std::string& bytes) const {
-    std::ofstream(path_ / "given.npy", std::ios::binary) << bytes;
-    return load_npy(*this / "given.npy");
-  }
-
- private:
-  fs::path path_ = fs::temp_directory_path() / ("tensor-test-" + std::to_string(getpid()));
-};
+Tensor load_bytes(const Folder& folder, const std::string& bytes) {
+  std::ofstream(folder / "given.npy", std::ios::binary) << bytes;
+  return load_npy(folder / "given.npy");
+}
 
 std::string npy(const std::string& header, const std::string& data, char version = 1) {
   return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size()) + std::string(version == 1 ? 1 : 3, '\0') +
@@ -73,38 +57,40 @@ TEST_CASE("save_npy writes the bytes that NumPy specifies", "[files]") {
 
 TEST_CASE("load_npy honours every field", "[files]") {
   const Folder folder;
-  check_array(read(folder.load(npy(header(">i2", "(2,)"), "\1\2\xFF\xFE"))), {kShort, {2}, {258, -2}});
-  check_array(read(folder.load(npy(header("<u2", "(1L, 1L)"), "\xFF\xFF", 2))), {kInt, {1, 1}, {65535}});
-  check_array(read(folder.load(npy(header(">u4", "()"), "\xFF\0\0\1"s, 3))), {kLong, {}, {0xFF000001}});
+  check_array(read(load_bytes(folder, npy(header(">i2", "(2,)"), "\1\2\xFF\xFE"))), {kShort, {2}, {258, -2}});
+  check_array(read(load_bytes(folder, npy(header("<u2", "(1L, 1L)"), "\xFF\xFF", 2))), {kInt, {1, 1}, {65535}});
+  check_array(read(load_bytes(folder, npy(header(">u4", "()"), "\xFF\0\0\1"s, 3))), {kLong, {}, {0xFF000001}});
   const std::string reordered = R"({ "shape":(2,3),"fortran_order" :True, "descr":"|u1"})";
-  check_array(read(folder.load(npy(reordered, "\1\4\2\5\3\6"))), {kByte, {2, 3}, {1, 2, 3, 4, 5, 6}});
+  check_array(read(load_bytes(folder, npy(reordered, "\1\4\2\5\3\6"))), {kByte, {2, 3}, {1, 2, 3, 4, 5, 6}});
 }
 
 TEST_CASE("load_npy names the file and the cause of a refusal", "[files]") {
   const Folder folder;
   CHECK_REFUSED(load_npy(folder / "absent.npy"), "absent.npy': cannot open it");
   CHECK_REFUSED(load_npy(folder / ""), "not a regular file");
-  CHECK_REFUSED(folder.load("PK\3\4 and so on"), "given.npy': it is not an .npy file");
-  CHECK_REFUSED(folder.load(npy(header("<f4", "()"), "", 4)), "version 4.0 is not supported");
-  CHECK_REFUSED(folder.load(npy(header("<c8", "()"), "")), "the dtype '<c8' is not supported");
-  CHECK_REFUSED(folder.load(npy(header("<f4", "(1000000000000,)"), "abcd")),
+  CHECK_REFUSED(load_bytes(folder, "PK\3\4 and so on"), "given.npy': it is not an .npy file");
+  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "()"), "", 4)), "version 4.0 is not supported");
+  CHECK_REFUSED(load_bytes(folder, npy(header("<c8", "()"), "")), "the dtype '<c8' is not supported");
+  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(1000000000000,)"), "abcd")),
                 "needs 4000000000000 bytes, and 4 are left");
-  CHECK_REFUSED(folder.load(npy(header("<f4", "(4294967296, 4294967296)"), "")), "given.npy': its shape is impossible");
-  CHECK_REFUSED(folder.load(npy(header("<f4", "(-1,)"), "")), "expected a size");
-  CHECK_REFUSED(folder.load(npy("{'descr': [('a', '<f4')]}", "")), "structured dtypes");
-  CHECK_REFUSED(folder.load(npy("{'descr': '<f4'}", "")), "lacks");
+  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(4294967296, 4294967296)"), "")),
+                "given.npy': its shape is impossible");
+  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(-1,)"), "")), "expected a size");
+  CHECK_REFUSED(load_bytes(folder, npy("{'descr': [('a', '<f4')]}", "")), "structured dtypes");
+  CHECK_REFUSED(load_bytes(folder, npy("{'descr': '<f4'}", "")), "lacks");
 }
 
 TEST_CASE("a damaged file loads or throws", "[files]") {
   const Folder folder;
   const std::string whole = npy(header("<i2", "(2, 3)"), std::string(12, '\1'));
-  for (size_t length = 0; length < whole.size(); ++length) CHECK_THROWS_AS(folder.load(whole.substr(0, length)), Error);
+  for (size_t length = 0; length < whole.size(); ++length)
+    CHECK_THROWS_AS(load_bytes(folder, whole.substr(0, length)), Error);
   Random random(22);
   for (int trial = 0; trial < 1000; ++trial) {
     std::string damaged = whole;
     damaged[random() % whole.size()] = static_cast<char>(random());
     try {
-      const Tensor loaded = folder.load(damaged);
+      const Tensor loaded = load_bytes(folder, damaged);
       CHECK(loaded.numel() <= 12);
     } catch (const Error& error) {
       CHECK_THAT(error, Says("given.npy"));

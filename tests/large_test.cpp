@@ -23,6 +23,15 @@ TEST_ON_DEVICES("a vector of over 2^31 elements", "[large]") {
   CHECK(x.slice(0, 5, std::nullopt, kBillions / 2).sum().item<int>() == 7);
 }
 
+TEST_ON_DEVICES("a fused function of over 2^31 elements", "[large]") {
+  const Tensor x = zeros({kBillions + 9}, dtype(kByte).device(device));
+  const Tensor two = full({1}, 2, x.options());
+  x[kBillions + 5] = 1;
+  CHECK(fuse([&] { return (x * 3 + two).sum(); })().item<int64_t>() == 2 * x.numel() + 3);
+  CHECK(fuse([&] { return (x * 3 + two).argmax(); })().item<int64_t>() == kBillions + 5);
+  check_values(fuse([&] { return x * 3 + two; })().slice(0, kBillions + 4, kBillions + 7), {2, 5, 2});
+}
+
 TEST_ON_DEVICES("random values past position 2^31, and a permutation whose tables fit no chip", "[large]") {
   constexpr int64_t kTail = 1000;
   const Tensor x = empty({kBillions + kTail}, dtype(kByte).device(device)).random_(Generator(1));

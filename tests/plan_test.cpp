@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <utility>
 
+#include "src/core/program.h"
 #include "src/cuda/map_plan.h"
 #include "src/cuda/reduce_plan.h"
 #include "tests/support/layouts.h"
@@ -119,31 +120,66 @@ void run_tile(const cuda::Plan<kernels::TiledLayout>& plan, uint32_t block, Addr
   }
 }
 
-/// A reduction visits pairs too: the address of a result's first element, and that of one of its elements.
-void run_rows(const kernels::RowLayout& layout, Address first, uint32_t split, std::vector<Visit>& visits) {
-  const char* run = layout.input + (first - address_of(layout.input));
-  for (uint32_t i = layout.vectors.splits.begin(split); i < layout.vectors.splits.end(split); ++i) {
-    const kernels::RowLayout::Slot slot = layout.locate<true, 2>(run, i);
-    if (slot.position >= 0 && address_of(slot.address) % 16 != 0) FAIL("a misaligned vector");
-    for (Address k = 0; k < 8 && slot.position >= 0; ++k) visits.emplace_back(first, address_of(slot.address) + 2 * k);
-  }
-  for (uint32_t i = layout.edges.splits.begin(split); i < layout.edges.splits.end(split); ++i) {
-    const kernels::RowLayout::Slot slot = layout.locate<false, 2>(run, i);
-    if (slot.position >= 0) visits.emplace_back(first, address_of(slot.address));
-  }
-}
+/// Follows one input, of int16, through a reduction. Its visits are pairs too: the address of a result's first element,
+/// and that of one of its elements.
+template <int Capacity, int Count, int WidestBytes>
+class ReductionWalk {
+ public:
+  static constexpr int kInput = Count - 1;
 
-void run_columns(const kernels::ColumnLayout& layout, Address first, int columns, uint32_t split,
-                 std::vector<Visit>& visits) {
-  layout.for_each_run(split, [&](int64_t run, uint32_t begin, uint32_t end) {
-    for (uint32_t row = begin; row < end; ++row) {
-      const Address offset = run + row * layout.row_stride;
-      if (layout.vector && columns > 0 && ((first + offset) % 8 != 0 || columns != 4)) FAIL("a bad vector");
-      for (Address k = 0; k < columns; ++k)
-        visits.emplace_back(first + k * layout.column_stride, first + k * layout.column_stride + offset);
+  ReductionWalk(const cuda::ReducePlan<Capacity>& plan, const kernels::ReduceTargets<Capacity>& targets)
+      : targets_(targets) {
+    for (uint32_t split = 0; split < plan.splits; ++split)
+      std::visit([&](const auto& layout) { run(layout, plan.blocks, split); }, plan.layout);
+  }
+
+  std::vector<Visit> visits;
+
+ private:
+  kernels::Addresses<Count> starts(const auto& layout, uint32_t result) const {
+    return targets_.template starts<Count>(layout.origin, targets_.kept.locate(result));
+  }
+
+  void run(const kernels::RowLayout<Capacity>& layout, int64_t blocks, uint32_t split) {
+    constexpr int kWidth = 16 / WidestBytes;
+    const bool as_vectors = Count == 1 || (layout.aligned_inputs >> kInput & 1) != 0;
+    const int64_t step = as_vectors ? 2 : layout.element_strides[kInput];
+    for (uint32_t result = 0; result < std::min<int64_t>(blocks * kBlockThreads >> layout.team_log2, targets_.count);
+         ++result) {
+      const kernels::Addresses<Count> runs = starts(layout, result);
+      const Address first = address_of(runs.of[kInput]);
+      for (uint32_t i = layout.vectors.splits.begin(split); i < layout.vectors.splits.end(split); ++i) {
+        const auto slot = layout.template locate<true, WidestBytes>(runs, i);
+        if (slot.position < 0) continue;
+        const Address pack = address_of(slot.addresses.of[kInput]);
+        if (as_vectors && pack % (Address{2} * kWidth) != 0) FAIL("a misaligned vector");
+        for (Address k = 0; k < kWidth; ++k) visits.emplace_back(first, pack + k * step);
+      }
+      for (uint32_t i = layout.edges.splits.begin(split); i < layout.edges.splits.end(split); ++i) {
+        const auto slot = layout.template locate<false, WidestBytes>(runs, i);
+        if (slot.position >= 0) visits.emplace_back(first, address_of(slot.addresses.of[kInput]));
+      }
     }
-  });
-}
+  }
+
+  void run(const kernels::ColumnLayout<Capacity>& layout, int64_t blocks, uint32_t split) {
+    const bool as_vectors = (layout.aligned_inputs >> kInput & 1) != 0;
+    const Address step = as_vectors ? 2 : layout.column_strides[kInput];
+    for (uint32_t index = 0; index < blocks << layout.lanes_log2; ++index) {
+      const auto group = layout.locate(index, 4, targets_.count);
+      const Address first = address_of(starts(layout, group.first_result).of[kInput]);
+      layout.for_each_run(split, [&](const auto& offsets, uint32_t begin, uint32_t end) {
+        for (uint32_t row = begin; row < end && group.columns > 0; ++row) {
+          const Address offset = offsets.column[kInput] + row * layout.row_strides[kInput];
+          if (as_vectors && ((first + offset) % 8 != 0 || group.columns != 4)) FAIL("a bad vector");
+          for (Address k = 0; k < group.columns; ++k) visits.emplace_back(first + k * step, first + k * step + offset);
+        }
+      });
+    }
+  }
+
+  const kernels::ReduceTargets<Capacity>& targets_;
+};
 
 void check_same(std::vector<Visit>& actual, std::vector<Visit>& expected) {
   std::ranges::sort(actual);
@@ -203,32 +239,29 @@ TEST_CASE("elementwise plans pair each output with its input once", "[plan]") {
 
 TEST_CASE("reduction plans give each result its elements once", "[plan]") {
   Random random(26);
-  for (int trial = 0; trial < 600; ++trial) {
+  for (int trial = 0; trial < 1000; ++trial) {
     const Sizes sizes = random_sizes(random);
     Operand kept{kShort, sizes, random_geometry(sizes, random)};
     Operand reduced = kept;
     for (size_t dim = 0; dim < sizes.size(); ++dim) (random() % 2 == 0 ? kept : reduced).sizes[dim] = 1;
     CAPTURE(kept.sizes, reduced.sizes, kept.geometry.strides, kept.geometry.offset);
-    const Loop results = plan_loop(kept.sizes, kept.view());
-    const kernels::ReduceTargets targets = cuda::plan_targets(results, {});
-    const cuda::ReducePlan plan =
-        cuda::plan_reduce(results, plan_loop(reduced.sizes, reduced.view()), kept.view().data, sizeof(double));
-    const auto first_of = [&](uint32_t result) {
-      return address_of(kept.view().data) + targets.kept.locate(result).column[0];
-    };
-
     std::vector<Visit> visits;
-    for (uint32_t split = 0; split < plan.splits; ++split) {
-      if (const auto* rows = std::get_if<kernels::RowLayout>(&plan.layout)) {
-        const int64_t teams = std::min<int64_t>(plan.blocks * kBlockThreads >> rows->team_log2, targets.count);
-        for (uint32_t result = 0; result < teams; ++result) run_rows(*rows, first_of(result), split, visits);
-        continue;
-      }
-      const auto& columns = std::get<kernels::ColumnLayout>(plan.layout);
-      for (uint32_t index = 0; index < plan.blocks << columns.lanes_log2; ++index) {
-        const kernels::ColumnLayout::Group group = columns.locate(index, 4, targets.count);
-        run_columns(columns, first_of(group.first_result), group.columns, split, visits);
-      }
+    if (trial % 2 == 0) {
+      const Loop results = plan_loop(kept.sizes, kept.view());
+      const auto plan = cuda::plan_reduce<1>(results, plan_loop(reduced.sizes, reduced.view()), {kept.view().data}, 0,
+                                             sizeof(double));
+      visits = ReductionWalk<1, 1, 2>(plan, cuda::plan_targets<1>(results, 1, {})).visits;
+    } else {
+      // Behind a wider input with another layout, which leads.
+      const Geometry geometry = trial % 4 == 1 ? geometry_of(sizes, Layout::kDense) : random_geometry(sizes, random);
+      const Operand kept_lead{kInt, kept.sizes, geometry};
+      const Operand reduced_lead{kInt, reduced.sizes, geometry};
+      const auto results = plan_loop<kMaxFusedOperands>(kept.sizes, {kept_lead.view(), kept.view()});
+      const auto terms = plan_loop<kMaxFusedOperands>(reduced.sizes, {reduced_lead.view(), reduced.view()});
+      const auto plan =
+          cuda::plan_reduce<kMaxReducedInputs>(results, terms, {results.data[0], results.data[1]}, 0, sizeof(double));
+      visits =
+          ReductionWalk<kMaxReducedInputs, 2, 4>(plan, cuda::plan_targets<kMaxReducedInputs>(results, 2, {})).visits;
     }
     std::vector<Visit> expected;
     const std::vector<Address> elements = reduced.addresses();

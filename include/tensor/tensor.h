@@ -10,6 +10,7 @@
 #include "tensor/extremes.h"
 #include "tensor/factory.h"
 #include "tensor/files.h"
+#include "tensor/fuse.h"
 #include "tensor/gather.h"
 #include "tensor/graph.h"
 #include "tensor/indexing.h"

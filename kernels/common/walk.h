@@ -22,20 +22,21 @@ struct PacketShape {
   }
 };
 
-struct Walk {
-  static constexpr int kOperands = 4;
+template <int Operands>
+struct BasicWalk {
+  static constexpr int kOperands = Operands;
   /// The column of `threads` that is a packet's first position in its dimension.
   static constexpr int kPosition = kOperands;
   using Threads = Indexer<int32_t, kOperands + 1, kMaxWalkRank>;
 
   struct Packet {
-    Threads::Offsets offsets;
+    typename Threads::Offsets offsets;
     /// 0 for a thread that has nothing to do.
     int32_t count;
   };
 
   constexpr Packet packet_of(uint32_t thread) const {
-    const Threads::Offsets offsets = threads.locate(thread);
+    const typename Threads::Offsets offsets = threads.locate(thread);
     const int32_t left = packet_dim_size - offsets.column[kPosition];
     return {offsets, thread < thread_count && left > 0 ? packet.count(left) : 0};
   }
@@ -47,5 +48,7 @@ struct Walk {
   int32_t steps[kOperands];
   Threads threads;
 };
+
+using Walk = BasicWalk<4>;
 
 }  // namespace tensor::kernels

@@ -1,7 +1,7 @@
 #pragma once
 
 // The arguments of the elementwise kernels, and the index arithmetic that they share with the planner's tests.
-// Offsets and steps are in bytes, and operand 0 is the output.
+// Offsets and steps are in bytes, and the outputs are the first operands.
 
 #include "kernels/common/fault.h"
 #include "kernels/common/walk.h"
@@ -54,9 +54,10 @@ struct PacketOperand {
 };
 
 /// Any operands. Consecutive threads take consecutive elements, or packs, of the output.
-struct StridedLayout {
-  PacketOperand operands[kMapOperands];
-  Walk walk;
+template <int Operands>
+struct BasicStridedLayout {
+  PacketOperand operands[Operands];
+  BasicWalk<Operands> walk;
 };
 
 /// Rows of an input's tile in shared memory, one for each x. They are copied as aligned vectors, so each lies as far
@@ -78,15 +79,16 @@ struct Staging {
 };
 
 /// Operands whose fast dimensions differ: x is the output's, and y that of the staged inputs.
-struct TiledLayout {
+template <int Operands>
+struct BasicTiledLayout {
   /// The columns of `tiles` that are a tile's first x and y.
-  static constexpr int kX = kMapOperands;
-  static constexpr int kY = kMapOperands + 1;
+  static constexpr int kX = Operands;
+  static constexpr int kY = Operands + 1;
 
-  PacketOperand operands[kMapOperands];
-  int32_t x_stride[kMapOperands];
-  int32_t y_stride[kMapOperands];
-  Staging staging[kMapOperands];
+  PacketOperand operands[Operands];
+  int32_t x_stride[Operands];
+  int32_t y_stride[Operands];
+  Staging staging[Operands];
   /// Packets run along y.
   PacketShape packet;
   Divider lanes_along_x;
@@ -97,7 +99,7 @@ struct TiledLayout {
   int32_t size_y;
   int32_t tile_x;
   int32_t tile_y;
-  Indexer<int32_t, kMapOperands + 2, kMaxWalkRank> tiles;
+  Indexer<int32_t, Operands + 2, kMaxWalkRank> tiles;
 
   /// Calls `body(x, y, count)` for each of one thread's packets in a tile of `width` by `height`.
   template <class Body>
@@ -135,5 +137,8 @@ struct TiledLayout {
     }
   }
 };
+
+using StridedLayout = BasicStridedLayout<kMapOperands>;
+using TiledLayout = BasicTiledLayout<kMapOperands>;
 
 }  // namespace tensor::kernels

@@ -1,10 +1,13 @@
 #pragma once
 
-// One thread's work in the strided and tiled kernels: load a packet of each input, convert, apply, convert, store.
+// The built-in strided and tiled kernels. A thread's work: load a packet of each input, convert, apply, convert, store.
 // The function, the operands' dtypes and whether they are vectors are chosen at run time. Every thread of a launch
 // chooses alike, and only once a packet, which costs little and spares a kernel for each combination.
 
 #include "kernels/elementwise/evaluate.cuh"
+#include "kernels/elementwise/mover.cuh"
+#include "kernels/elementwise/strided.cuh"
+#include "kernels/elementwise/tiled.cuh"
 
 namespace tensor::kernels {
 
@@ -12,12 +15,14 @@ template <class Group, class T, bool ReadsShared = false>
 class PacketMap {
  public:
   static constexpr int kInputs = Group::kSignature.inputs;
+  static constexpr int kOutputs = 1;
+  static constexpr int kOperands = kOutputs + kInputs;
   /// Costly functions need more registers, and hide latency with their own arithmetic.
   static constexpr int kResidentBlocks = Group::kSignature.uses_library || kInputs == 3 ? 4 : kInputs == 2 ? 5 : 6;
 
   /// `first` has the address of each operand's first element, and `count` elements, at least 1, are real.
   TENSOR_INLINE static void run(const MapArguments& arguments, const PacketOperand (&operands)[kMapOperands],
-                                char* const (&first)[1 + kInputs], int count) {
+                                char* const (&first)[kOperands], int count) {
     Evaluator<Group, T> evaluator(arguments, [&](int i) { return operands[i + 1].data == nullptr; });
     Packet<T> inputs[kInputs];
 #pragma unroll
@@ -49,58 +54,9 @@ class PacketMap {
   static constexpr int kWidth = pack_width(sizeof(T));
   static constexpr int kPacks = packet_packs(sizeof(T));
 
+  using Mover = PacketMover<sizeof(T)>;
   template <class Element>
-  struct Packet {
-    Pack<Element, kWidth> packs[kPacks];
-  };
-
-  /// Pack k, or the last real one if there are fewer: loading that again is cheaper than a predicate.
-  TENSOR_INLINE static int real_pack(int k, int count) {
-    return min<int>(k, static_cast<uint32_t>(count - 1) / kWidth);
-  }
-
-  template <class Stored>
-  TENSOR_INLINE static Pack<Stored, kWidth> gather(const PacketOperand& operand, const char* first, int count, int k) {
-    const int pack = real_pack(k, count);
-    return Pack<Stored, kWidth>::gather(first + pack * operand.pack_step, operand.element_step, count - pack * kWidth);
-  }
-
-  /// Words of shared memory may reach past the tile's last element, into its padding.
-  TENSOR_INLINE static Packet<T> load_crosswise(const PacketOperand& operand, const char* first) {
-    constexpr int kWords = kPacks * sizeof(T) / sizeof(uint32_t);
-    Pack<T, kPacks> lines[kWidth];
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      const uint32_t start = static_cast<uint32_t>(__cvta_generic_to_shared(first)) + i * operand.element_step;
-      const auto* words = static_cast<const uint32_t*>(__cvta_shared_to_generic(start & ~3U));
-#pragma unroll
-      for (int word = 0; word < kWords; ++word) {
-        const uint32_t next = word + 1 < kWords || start % 4 != 0 ? words[word + 1] : 0;
-        lines[i].words[word] = __funnelshift_r(words[word], next, 8 * start);
-      }
-    }
-    Packet<T> packet;
-    transpose(lines, packet.packs);
-    return packet;
-  }
-
-  template <class Stored>
-  TENSOR_INLINE static Packet<Stored> load(const PacketOperand& operand, const char* first, int count) {
-    if constexpr (ReadsShared && std::is_same_v<Stored, T> && sizeof(T) <= 2) {
-      if (operand.access == Access::kCrosswise) return load_crosswise(operand, first);
-    }
-    Packet<Stored> packet;
-    if (operand.access == Access::kVectors) {
-#pragma unroll
-      for (int k = 0; k < kPacks; ++k) {
-        packet.packs[k] = Pack<Stored, kWidth>::load(first + real_pack(k, count) * operand.pack_step);
-      }
-    } else {
-#pragma unroll
-      for (int k = 0; k < kPacks; ++k) packet.packs[k] = gather<Stored>(operand, first, count, k);
-    }
-    return packet;
-  }
+  using Packet = typename Mover::template Packet<Element>;
 
   /// Calls `body(k)` in a loop that is not unrolled, with pack k of the packet in its first place.
   template <class Element, class Body>
@@ -124,10 +80,11 @@ class PacketMap {
       } else if constexpr (sizeof(Stored) * kWidth > kVectorBytes ||
                            (sizeof(Stored) > sizeof(T) && !Group::kSignature.narrows)) {
         // A whole packet of a wider type would crowd the registers, and outside casts only lone values are wider.
-        rotate_through(
-            packet, [&](int k) { packet.packs[0] = gather<Stored>(operand, first, count, k).template convert<T>(); });
+        rotate_through(packet, [&](int k) {
+          packet.packs[0] = Mover::template gather<Stored>(operand, first, count, k).template convert<T>();
+        });
       } else {
-        const Packet<Stored> stored = load<Stored>(operand, first, count);
+        const Packet<Stored> stored = Mover::template load<Stored>(operand, first, count);
 #pragma unroll
         for (int k = 0; k < kPacks; ++k) packet.packs[k] = stored.packs[k].template convert<T>();
       }
@@ -135,8 +92,8 @@ class PacketMap {
     return packet;
   }
 
-  TENSOR_INLINE static void load_inputs(const PacketOperand (&operands)[kMapOperands],
-                                        char* const (&first)[1 + kInputs], int count, Packet<T> (&inputs)[kInputs]) {
+  TENSOR_INLINE static void load_inputs(const PacketOperand (&operands)[kMapOperands], char* const (&first)[kOperands],
+                                        int count, Packet<T> (&inputs)[kInputs]) {
     // Inputs that need no conversion go first: nothing waits for them, so they are in flight along with the others.
     bool converts = false;
 #pragma unroll
@@ -144,7 +101,8 @@ class PacketMap {
       const PacketOperand& operand = operands[i + 1];
       if (operand.data == nullptr) continue;
       converts |= operand.dtype != math::kDtypeOf<T>;
-      if (operand.dtype == math::kDtypeOf<T>) inputs[i] = load<T>(operand, first[i + 1], count);
+      if (operand.dtype == math::kDtypeOf<T>)
+        inputs[i] = Mover::template load<T, ReadsShared>(operand, first[i + 1], count);
     }
     if (!converts) return;
     // Not unrolled, so that the code of the conversions is there once.
@@ -163,33 +121,37 @@ class PacketMap {
     }
   }
 
-  template <class Stored>
-  TENSOR_INLINE static void store(const PacketOperand& operand, char* first, int count, int k,
-                                  const Pack<Stored, kWidth>& pack) {
-    char* address = first + k * operand.pack_step;
-    if (operand.access != Access::kVectors) {
-      pack.scatter(address, operand.element_step, count - k * kWidth);
-    } else if (k * kWidth < count) {
-      pack.store(address);
-    }
-  }
-
   TENSOR_INLINE static void store_output(const PacketOperand& operand, char* first, int count,
                                          Packet<Output>& results) {
     // A cast converts on its way in.
     if (Group::kSignature.narrows || operand.dtype == math::kDtypeOf<Output>) {
 #pragma unroll
-      for (int k = 0; k < kPacks; ++k) store(operand, first, count, k, results.packs[k]);
+      for (int k = 0; k < kPacks; ++k) Mover::store(operand, first, count, k, results.packs[k]);
       return;
     }
     rotate_through(results, [&](int k) {
       math::dispatch(operand.dtype, [&]<class Stored>() {
         if constexpr (!std::is_same_v<Stored, Output> && canCast(math::kDtypeOf<Output>, math::kDtypeOf<Stored>)) {
-          store(operand, first, count, k, results.packs[0].template convert<Stored>());
+          Mover::store(operand, first, count, k, results.packs[0].template convert<Stored>());
         }
       });
     });
   }
 };
+
+template <class T, class Group>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(PacketMap<Group, T>::kResidentBlocks))
+    map_strided(const __grid_constant__ StridedLayout layout, const __grid_constant__ MapArguments arguments) {
+  map_packet<PacketMap<Group, T>>(layout, arguments);
+}
+
+template <class T, class Group>
+inline constexpr int kResidentTiles = PacketMap<Group, T>::kResidentBlocks - (Group::kSignature.narrows ? 0 : 1);
+
+template <class T, class Group>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(kResidentTiles<T, Group>))
+    map_tiled(const __grid_constant__ TiledLayout layout, const __grid_constant__ MapArguments arguments) {
+  map_tile<PacketMap<Group, T, /*ReadsShared=*/true>>(layout, arguments, [](int /*operand*/) { return 0; });
+}
 
 }  // namespace tensor::kernels

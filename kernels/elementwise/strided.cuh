@@ -5,18 +5,17 @@
 // too, so accesses coalesce however short the rows are.
 
 #include "kernels/common/launch.cuh"
-#include "kernels/elementwise/packet.cuh"
+#include "kernels/elementwise/layout.h"
 
 namespace tensor::kernels {
 
-template <class T, class Group>
-__global__ void __launch_bounds__(kBlockThreads, resident_blocks(PacketMap<Group, T>::kResidentBlocks))
-    map_strided(const __grid_constant__ StridedLayout layout, const __grid_constant__ MapArguments arguments) {
-  using Map = PacketMap<Group, T>;
-  const Walk::Packet packet = layout.walk.packet_of(blockIdx.x * kBlockThreads + threadIdx.x);
-  char* first[1 + Map::kInputs];
+/// One thread's work. `Map` has `kOperands` operands, and runs on the packets that start at their addresses.
+template <class Map, int Capacity, class Arguments>
+TENSOR_INLINE void map_packet(const BasicStridedLayout<Capacity>& layout, const Arguments& arguments) {
+  const auto packet = layout.walk.packet_of(blockIdx.x * kBlockThreads + threadIdx.x);
+  char* first[Map::kOperands];
 #pragma unroll
-  for (int i = 0; i <= Map::kInputs; ++i) first[i] = layout.operands[i].data + packet.offsets.column[i];
+  for (int i = 0; i < Map::kOperands; ++i) first[i] = layout.operands[i].data + packet.offsets.column[i];
   wait_for_earlier_kernels();
   if (packet.count > 0) Map::run(arguments, layout.operands, first, packet.count);
 }

@@ -3,7 +3,7 @@
 // Threads share out the output, not the parts, so parts of any lengths balance. A thread owns one packet, looks up the
 // part that it starts in, and looks again only if it runs into another.
 
-#include "kernels/elementwise/tiled.cuh"
+#include "kernels/elementwise/packet.cuh"
 #include "kernels/join/layout.h"
 #include "kernels/math/unary.h"
 
@@ -47,7 +47,7 @@ template <class T>
 __global__ void __launch_bounds__(kBlockThreads, resident_blocks(kResidentTiles<T, math::Copies>))
     join_tiled(const __grid_constant__ TiledLayout layout, const __grid_constant__ MapArguments arguments,
                const __grid_constant__ PartShifts shifts) {
-  map_tile<T, math::Copies>(layout, arguments, [&](int operand) {
+  map_tile<PacketMap<math::Copies, T, /*ReadsShared=*/true>>(layout, arguments, [&](int operand) {
     return operand == 0 ? blockIdx.y * shifts.output : shifts.inputs[blockIdx.y];
   });
 }

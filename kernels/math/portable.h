@@ -31,6 +31,18 @@ struct TypeList {
   }();
 };
 
+template <int Index, class First, class... Rest>
+auto type_at(TypeList<First, Rest...> /*list*/) {
+  if constexpr (Index == 0) {
+    return std::type_identity<First>();
+  } else {
+    return type_at<Index - 1>(TypeList<Rest...>());
+  }
+}
+
+template <class List, int Index>
+using TypeAt = typename decltype(type_at<Index>(List()))::type;
+
 /// Calls `body.operator()<T>()` for the type T at `index` of the list, and for none if there is no such position.
 template <class... Types, class Body>
 TENSOR_INLINE void with_type_at(TypeList<Types...> /*list*/, int index, Body&& body) {

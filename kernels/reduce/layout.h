@@ -14,10 +14,26 @@ inline constexpr int kMaxReduceDims = 8;
 inline constexpr int kResidentRowBlocks = 4;
 constexpr int resident_column_blocks(size_t state_bytes) { return state_bytes <= 16 ? 4 : 3; }
 
+/// One address for each of the tensors that the terms of a reduction are computed from. A built-in one has one.
+template <int Inputs>
+struct Addresses {
+  const char* of[Inputs];
+};
+
 /// The results, numbered with the input's fastest kept dimension first.
+template <int Inputs>
 struct ReduceTargets {
-  /// The columns are the input's offset and those of the two results.
-  using Kept = Indexer<int64_t, 1 + math::kMaxResults, kMaxReduceDims>;
+  /// The columns are the offsets of the two results, and then those of the inputs.
+  using Kept = Indexer<int64_t, math::kMaxResults + Inputs, kMaxReduceDims>;
+
+  /// Where each of the first `Count` inputs starts for the result with these offsets.
+  template <int Count>
+  TENSOR_INLINE static Addresses<Count> starts(const Addresses<Inputs>& origin, const typename Kept::Offsets& offsets) {
+    Addresses<Count> addresses;
+    TENSOR_UNROLL
+    for (int i = 0; i < Count; ++i) addresses.of[i] = origin.of[i] + offsets.column[math::kMaxResults + i];
+    return addresses;
+  }
 
   uint32_t count;
   Kept kept;
@@ -37,46 +53,54 @@ struct Splits {
 };
 
 /// The fast dimension is reduced. A result's elements are equal runs, each with aligned vectors in its middle and
-/// single elements at its edges; a run that is short or strided is all edge.
+/// single elements at its edges; a run that is short or strided is all edge. Several inputs need not be aligned alike,
+/// so their vectors start with the run, and are gathered from those inputs that are not dense and aligned.
+template <int Inputs>
 struct RowLayout {
   /// Slots numbered through all the runs. A run has the most that any alignment needs, so a few may be empty.
   struct Slots {
     Divider per_run;
     Splits splits;
   };
+  template <int Count>
   struct Slot {
-    const char* address;
+    Addresses<Count> addresses;
     /// Of its first element, in the run; negative if the slot is empty.
     int32_t position;
   };
 
-  const char* input;
-  int64_t element_stride;
+  Addresses<Inputs> origin;
+  int64_t element_strides[Inputs];
+  /// A bit for each input whose vectors are dense and aligned.
+  uint32_t aligned_inputs;
   int32_t run_length;
   /// Consecutive threads that share a result, as a power of two.
   int32_t team_log2;
   Slots vectors;
   Slots edges;
-  Indexer<int64_t, 1, kMaxReduceDims> runs;
+  Indexer<int64_t, Inputs, kMaxReduceDims> runs;
 
-  template <bool IsVector, int ElementBytes>
-  TENSOR_INLINE Slot locate(const char* run, uint32_t slot) const {
+  /// `ElementBytes` are those of the widest input.
+  template <bool IsVector, int ElementBytes, int Count>
+  TENSOR_INLINE Slot<Count> locate(Addresses<Count> run, uint32_t slot) const {
     constexpr int32_t kWidth = kVectorBytes / ElementBytes;
     if (runs.rank > 0) {
       const Divider::Result place = (IsVector ? vectors : edges).per_run.divide(slot);
-      run += runs.locate(place.quotient).column[0];
+      const auto offsets = runs.locate(place.quotient);
+      TENSOR_UNROLL
+      for (int i = 0; i < Count; ++i) run.of[i] += offsets.column[i];
       slot = place.remainder;
     }
     const auto index = static_cast<int32_t>(slot);
-    const auto head = static_cast<int32_t>(-reinterpret_cast<uintptr_t>(run) % kVectorBytes / ElementBytes);
-    if constexpr (IsVector) {
-      const int32_t position = head + index * kWidth;
-      return {run + int64_t{position} * ElementBytes, position + kWidth <= run_length ? position : -1};
-    } else {
-      const bool after_vectors = vectors.splits.count > 0 && index >= head;
-      const int32_t position = index + (after_vectors ? (run_length - head) & -kWidth : 0);
-      return {run + position * element_stride, position < run_length ? position : -1};
-    }
+    const auto head =
+        Count > 1 ? 0 : static_cast<int32_t>(-reinterpret_cast<uintptr_t>(run.of[0]) % kVectorBytes / ElementBytes);
+    const bool after_vectors = vectors.splits.count > 0 && index >= head;
+    const int32_t position =
+        IsVector ? head + index * kWidth : index + (after_vectors ? (run_length - head) & -kWidth : 0);
+    TENSOR_UNROLL
+    for (int i = 0; i < Count; ++i)
+      run.of[i] += position * (IsVector && Count == 1 ? ElementBytes : element_strides[i]);
+    return {run, position + (IsVector ? kWidth : 1) <= run_length ? position : -1};
   }
 };
 
@@ -84,6 +108,7 @@ struct RowLayout {
 constexpr int column_width(size_t element_bytes) { return element_bytes == 8 ? 2 : 4; }
 
 /// The fast dimension is kept. Its positions, the columns, are taken in groups.
+template <int Inputs>
 struct ColumnLayout {
   struct Group {
     uint32_t first_result;
@@ -91,31 +116,31 @@ struct ColumnLayout {
     int32_t columns;
   };
 
-  const char* input;
+  Addresses<Inputs> origin;
   /// A group's columns are this far apart, as a power of two, with those of the next groups between them.
   int32_t spacing_log2;
   /// From one column of a group to the next.
-  int32_t column_stride;
+  int32_t column_strides[Inputs];
   int32_t columns;
   Divider groups_per_line;
-  /// Whether every group is whole, dense and aligned.
-  bool vector;
+  /// A bit for each input in which every group is whole, dense and aligned.
+  uint32_t aligned_inputs;
   /// Consecutive threads that take consecutive groups, as a power of two. The rest of the block shares the rows.
   int32_t lanes_log2;
   Splits rows;
   /// The rows are equal runs along the longest reduced dimension.
   Divider run_length;
-  int64_t row_stride;
-  Indexer<int64_t, 1, kMaxReduceDims> runs;
+  int64_t row_strides[Inputs];
+  Indexer<int64_t, Inputs, kMaxReduceDims> runs;
 
-  /// Calls `body(offset, first, end)` for the positions that one split has of each run.
+  /// Calls `body(offsets, first, end)` for the positions that one split has of each run.
   template <class Body>
   TENSOR_INLINE void for_each_run(uint32_t split, const Body& body) const {
     TENSOR_NO_UNROLL
     for (uint32_t row = rows.begin(split); row < rows.end(split);) {
       const Divider::Result place = run_length.divide(row);
       const uint32_t count = min(run_length.divisor() - place.remainder, rows.end(split) - row);
-      body(runs.locate(place.quotient).column[0], place.remainder, place.remainder + count);
+      body(runs.locate(place.quotient), place.remainder, place.remainder + count);
       row += count;
     }
   }

@@ -8,16 +8,6 @@
 
 namespace tensor::kernels {
 
-template <class Reducer, class T>
-using StateOf = typename Reducer::template State<math::Compute<T>>;
-
-/// How many loads of `bytes` a thread issues before it uses the first: enough to keep the memory busy at half
-/// occupancy, short of unrolling more than 32 pushes of narrow elements.
-template <class Reducer>
-constexpr int loads_in_flight(int bytes) {
-  return requires { Reducer::kComputeBound; } ? 1 : bytes == kVectorBytes ? 4 : 8;
-}
-
 /// Merges the states of threads `nearest`, 2 `nearest`, ... apart, within aligned teams of `team` threads, into the
 /// first `nearest` threads of each team. Both are powers of two, and the whole block calls this.
 template <class State>
@@ -37,27 +27,27 @@ TENSOR_INLINE State merge_threads(State state, int nearest, int team) {
   return state;
 }
 
-template <class State>
-TENSOR_INLINE void finish(const ReduceTargets& targets, const ReduceTargets::Kept::Offsets& offsets,
+/// `results` are those of the first result.
+template <int Inputs, class Offsets, class State>
+TENSOR_INLINE void finish(const ReduceTargets<Inputs>& targets, math::Results results, const Offsets& offsets,
                           const State& state) {
-  math::Results results = targets.first;
 #pragma unroll
-  for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += offsets.column[i + 1];
+  for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += offsets.column[i];
   state.finish(targets.parameters, results);
 }
 
 /// Finishes a result, or leaves this block's share of it for `merge_partials`.
-template <class State>
-TENSOR_INLINE void deliver(const ReduceTargets& targets, uint32_t result, const ReduceTargets::Kept::Offsets& offsets,
+template <class Terms, int Inputs, class Offsets, class State>
+TENSOR_INLINE void deliver(const ReduceTargets<Inputs>& targets, uint32_t result, const Offsets& offsets,
                            const State& state) {
-  if (targets.partials == nullptr) return finish(targets, offsets, state);
+  if (targets.partials == nullptr) return finish(targets, Terms::typed(targets.first), offsets, state);
   static_cast<State*>(targets.partials)[size_t{blockIdx.y} * targets.count + result] = state;
 }
 
 /// Lanes take consecutive results, and the rest of the block shares their splits.
 template <class State>
 __global__ void __launch_bounds__(kBlockThreads)
-    merge_partials(const __grid_constant__ MergeLayout layout, const __grid_constant__ ReduceTargets targets) {
+    merge_partials(const __grid_constant__ MergeLayout layout, const __grid_constant__ ReduceTargets<1> targets) {
   const uint32_t lanes = 1U << layout.lanes_log2;
   const uint32_t result = blockIdx.x * lanes + (threadIdx.x & (lanes - 1));
   State state = State::initial(targets.parameters);
@@ -70,7 +60,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     }
   }
   state = merge_threads(state, lanes, kBlockThreads);
-  if (threadIdx.x < lanes && result < targets.count) finish(targets, targets.kept.locate(result), state);
+  if (threadIdx.x < lanes && result < targets.count) finish(targets, targets.first, targets.kept.locate(result), state);
 }
 
 }  // namespace tensor::kernels

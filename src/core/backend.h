@@ -15,8 +15,10 @@
 #include "src/core/loop.h"
 #include "src/core/memory.h"
 #include "src/core/product_calls.h"
+#include "src/core/program.h"
 #include "src/core/random_calls.h"
 #include "src/core/sort_calls.h"
+#include "src/core/tracing.h"
 #include "tensor/device.h"
 
 namespace tensor {
@@ -49,14 +51,24 @@ inline constexpr int kMaxReduceRank = 8;
 /// A reducer that reports a position has one reduced dimension, of at most this size.
 inline constexpr int64_t kMaxPositions = int64_t{1} << 29;
 
-/// For each position of `kept`, whose operands are the input and the two results, reduces the input over `reduced`.
-/// A result that is not wanted has no address. Only the strides of `reduced` count, not its address.
-struct ReduceCall {
+/// For each position of `kept`, whose operands are the inputs and the two results, reduces over `reduced`, whose
+/// operands are the inputs. A result that is not wanted has no address. Only the strides of `reduced` count, not its
+/// addresses.
+template <int Capacity>
+struct BasicReduceCall {
   int reducer;
-  Loop kept;
-  Loop reduced;
+  BasicLoop<Capacity> kept;
+  BasicLoop<Capacity> reduced;
   math::ReduceParameters parameters;
+  /// The input whose strides ordered the loops.
+  int lead = 0;
+
+  int inputs() const { return reduced.operands; }
 };
+
+/// Has one input.
+using ReduceCall = BasicReduceCall<kMaxOperands>;
+using FusedReduceCall = BasicReduceCall<kMaxFusedOperands>;
 
 /// A scan along the middle dimension of `sizes`. The results are dense, and the values may lie exactly on the input.
 /// Their dtype has 32 or 64 bits or is a float, and so has the input's, except that any integer may widen to another.
@@ -85,6 +97,10 @@ class Backend {
 
   virtual void map(const Site& site, const MapCall& call) = 0;
   virtual void reduce(const Site& site, const ReduceCall& call) = 0;
+  /// The loop's operands are the program's outputs and then its inputs.
+  virtual void map_fused(const Site& site, const Program& program, const FusedLoop& loop) = 0;
+  /// Reduces the one output of a program that has inputs.
+  virtual void reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) = 0;
   /// Fills a dense vector.
   virtual void sequence(const Site& site, const View& output, const math::Sequence& values) = 0;
   virtual void scan(const Site& site, const ScanCall& call) = 0;
@@ -150,7 +166,10 @@ Backend& cpu_backend();
 /// Throws in a build without CUDA.
 GpuBackend& cuda_backend();
 
-inline Backend& backend(Device device) { return device.is_cpu() ? cpu_backend() : cuda_backend(); }
+inline Backend& backend(const Site& site) {
+  check_not_tracing(site.op);
+  return site.device.is_cpu() ? cpu_backend() : cuda_backend();
+}
 
 inline Device resolve(const char* op, Device device) {
   return device.is_cpu() ? device : cuda_backend().resolve(op, device);

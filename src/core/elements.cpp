@@ -34,7 +34,7 @@ MapCall plan_copy(const View& destination, const View& source) {
 }
 
 void copy_elements(const Site& site, const View& destination, const View& source) {
-  if (!is_empty(destination)) backend(site.device).map(site, plan_copy(destination, source));
+  if (!is_empty(destination)) backend(site).map(site, plan_copy(destination, source));
 }
 
 void fill_elements(const Site& site, const View& destination, const Scalar& value) {
@@ -42,7 +42,7 @@ void fill_elements(const Site& site, const View& destination, const Scalar& valu
   MapCall call{kCopy, destination.dtype, plan_loop(distinct_sizes(destination), {destination, View{}})};
   call.numbers[0] = stored_number(value, destination.dtype);
   move_as_integers(call, destination.element_bytes());
-  backend(site.device).map(site, call);
+  backend(site).map(site, call);
 }
 
 }  // namespace tensor

@@ -9,17 +9,23 @@
 
 namespace tensor {
 
+/// Of a built-in operation, and of a fused function. Small loops are quicker to plan and to pass to a kernel.
 inline constexpr int kMaxOperands = 4;
+inline constexpr int kMaxFusedOperands = 16;
+
+template <int Capacity>
+struct LoopDim {
+  int64_t size;
+  /// In bytes, for each operand.
+  int64_t strides[Capacity];
+};
 
 /// A nest of loops over several operands at once, the fastest first.
-struct Loop {
-  struct Dim {
-    int64_t size;
-    /// In bytes, for each operand.
-    int64_t strides[kMaxOperands];
-  };
+template <int Capacity>
+struct BasicLoop {
+  using Dim = LoopDim<Capacity>;
 
-  Loop() {}  // Not defaulted: `Loop{}` would then zero all the dimensions.
+  BasicLoop() {}  // Not defaulted: `Loop{}` would then zero all the dimensions.
 
   int64_t numel() const {
     int64_t product = 1;
@@ -29,22 +35,30 @@ struct Loop {
 
   int rank = 0;
   int operands = 0;
+  /// How many of an elementwise loop's operands, the first ones, are written.
+  int outputs = 1;
   /// Null for an operand that is not in memory; its strides are 0.
-  char* data[kMaxOperands] = {};
-  ScalarType dtypes[kMaxOperands] = {};
+  char* data[Capacity] = {};
+  ScalarType dtypes[Capacity] = {};
   Dim dims[kMaxRank];
 };
 
+using Loop = BasicLoop<kMaxOperands>;
+using FusedLoop = BasicLoop<kMaxFusedOperands>;
+
 /// Orders the dimensions of `sizes` by the first operand's strides, drops those of size 1 and merges neighbours that
 /// every operand walks as one. Operands are broadcast to `sizes`. The result has at least one dimension.
-Loop plan_loop(IntArrayRef sizes, ArrayRef<View> operands);
+template <int Capacity = kMaxOperands>
+BasicLoop<Capacity> plan_loop(IntArrayRef sizes, ArrayRef<View> operands);
 
 /// Whether `a` goes before `b` in a loop: the first operand that moves differently along the two decides, and one that
 /// stands still along a dimension counts it as the slowest.
-bool is_faster(const Loop::Dim& a, const Loop::Dim& b);
+template <int Capacity>
+bool is_faster(const LoopDim<Capacity>& a, const LoopDim<Capacity>& b);
 
 /// Adds a dimension in its place in that order, unmerged, and returns the place.
-int insert_dim(Loop& loop, const Loop::Dim& dim);
+template <int Capacity>
+int insert_dim(BasicLoop<Capacity>& loop, const LoopDim<Capacity>& dim);
 
 /// Treats aligned runs along dimension 0 of the first `moved` operands as elements of up to `most_bytes`, if the other
 /// operands stand still along it. Returns the size of those. `offsets` are any further ones that have to stay aligned.
@@ -52,32 +66,52 @@ int64_t widen_elements(Loop& loop, int moved, int64_t bytes, int64_t most_bytes,
 
 /// The dimension other than 0 along which an operand is fastest, or 0. Where it is not 0, a plain walk of the loop
 /// would use only a sliver of each cache line of that operand, and the loop should be tiled.
-int transposed_dim(const Loop& loop, int operand);
+template <int Capacity>
+int transposed_dim(const BasicLoop<Capacity>& loop, int operand);
 
 /// The longest dimension from `first` on, or `first` if there is none.
-int longest_dim(const Loop& loop, int first);
+template <int Capacity>
+int longest_dim(const BasicLoop<Capacity>& loop, int first);
+
+/// The dtype with the widest elements among the first `operands`.
+template <int Capacity>
+ScalarType widest_dtype(const BasicLoop<Capacity>& loop, int operands) {
+  return *std::ranges::max_element(loop.dtypes, loop.dtypes + operands, {}, elementSize);
+}
+
+/// Has two operands change places.
+template <int Capacity>
+void swap_operands(BasicLoop<Capacity>& loop, int a, int b) {
+  std::swap(loop.data[a], loop.data[b]);
+  std::swap(loop.dtypes[a], loop.dtypes[b]);
+  for (int dim = 0; dim < loop.rank; ++dim) std::swap(loop.dims[dim].strides[a], loop.dims[dim].strides[b]);
+}
 
 /// The largest distance in bytes between two elements of an operand.
-int64_t span(const Loop& loop, int operand);
+template <int Capacity>
+int64_t span(const BasicLoop<Capacity>& loop, int operand);
 
 /// An operand's address and its strides from dimension `first` on, or-ed. A power of two divides this if it divides
 /// the address at every position of those dimensions.
-inline int64_t start_bits(const Loop& loop, int operand, int first = 0) {
+template <int Capacity>
+int64_t start_bits(const BasicLoop<Capacity>& loop, int operand, int first = 0) {
   auto bits = reinterpret_cast<intptr_t>(loop.data[operand]);
   for (int dim = first; dim < loop.rank; ++dim) bits |= loop.dims[dim].strides[operand];
   return bits;
 }
 
 /// Positions `first` to `first + count` of one dimension.
-Loop narrow_loop(const Loop& loop, int dim, int64_t first, int64_t count);
+template <int Capacity>
+BasicLoop<Capacity> narrow_loop(const BasicLoop<Capacity>& loop, int dim, int64_t first, int64_t count);
 
 /// The dimension to halve so that, eventually, positions and the offsets of operands `first_operand` and up fit in
 /// 32 bits, or -1 if they already do.
-int dim_to_halve(const Loop& loop, int first_operand);
+template <int Capacity>
+int dim_to_halve(const BasicLoop<Capacity>& loop, int first_operand);
 
 /// Calls `body` on pieces of the loop, in order, each of which `dim_to_halve` accepts.
-template <class Body>
-void for_each_32_bit_piece(const Loop& loop, int first_operand, const Body& body) {
+template <int Capacity, class Body>
+void for_each_32_bit_piece(const BasicLoop<Capacity>& loop, int first_operand, const Body& body) {
   const int dim = dim_to_halve(loop, first_operand);
   if (dim < 0) {
     body(loop);
@@ -91,9 +125,10 @@ void for_each_32_bit_piece(const Loop& loop, int first_operand, const Body& body
 }
 
 /// Walks the positions of a loop in order, keeping each operand's offset in bytes.
-class Cursor {
+template <int Capacity>
+class BasicCursor {
  public:
-  Cursor(const Loop& loop, int64_t position);
+  BasicCursor(const BasicLoop<Capacity>& loop, int64_t position);
 
   int64_t index(int dim) const { return indices_[dim]; }
   int64_t offset(int operand) const { return offsets_[operand]; }
@@ -112,14 +147,16 @@ class Cursor {
  private:
   void move(int dim, int64_t steps) {
     indices_[dim] += steps;
-    for (int operand = 0; operand < kMaxOperands; ++operand) {
+    for (int operand = 0; operand < Capacity; ++operand) {
       offsets_[operand] += steps * loop_.dims[dim].strides[operand];
     }
   }
 
-  const Loop& loop_;
-  int64_t offsets_[kMaxOperands] = {};
+  const BasicLoop<Capacity>& loop_;
+  int64_t offsets_[Capacity] = {};
   int64_t indices_[kMaxRank];
 };
+
+using Cursor = BasicCursor<kMaxOperands>;
 
 }  // namespace tensor

@@ -16,22 +16,24 @@ int64_t existing_dim(const char* op, const TensorImpl& tensor, int64_t dim) {
 
 }  // namespace
 
-IntArrayRef TensorBase::sizes() const { return impl_of("sizes", *this).sizes(); }
-IntArrayRef TensorBase::strides() const { return impl_of("strides", *this).strides(); }
-int64_t TensorBase::size(int64_t dim) const { return sizes()[existing_dim("size", impl_of("size", *this), dim)]; }
-int64_t TensorBase::stride(int64_t dim) const {
-  return strides()[existing_dim("stride", impl_of("stride", *this), dim)];
+IntArrayRef TensorBase::sizes() const { return description_of("sizes", *this).sizes(); }
+IntArrayRef TensorBase::strides() const { return description_of("strides", *this).strides(); }
+int64_t TensorBase::size(int64_t dim) const {
+  return sizes()[existing_dim("size", description_of("size", *this), dim)];
 }
-int64_t TensorBase::storage_offset() const { return impl_of("storage_offset", *this).offset; }
-int64_t TensorBase::dim() const { return impl_of("dim", *this).rank(); }
-int64_t TensorBase::numel() const { return impl_of("numel", *this).numel(); }
-ScalarType TensorBase::scalar_type() const { return impl_of("dtype", *this).dtype; }
-Device TensorBase::device() const { return impl_of("device", *this).device(); }
+int64_t TensorBase::stride(int64_t dim) const {
+  return strides()[existing_dim("stride", description_of("stride", *this), dim)];
+}
+int64_t TensorBase::storage_offset() const { return description_of("storage_offset", *this).offset; }
+int64_t TensorBase::dim() const { return description_of("dim", *this).rank(); }
+int64_t TensorBase::numel() const { return description_of("numel", *this).numel(); }
+ScalarType TensorBase::scalar_type() const { return description_of("dtype", *this).dtype; }
+Device TensorBase::device() const { return description_of("device", *this).device(); }
 void* TensorBase::data_ptr() const {
   const TensorImpl& self = impl_of("data_ptr", *this);
   return self.first_element(address_for_caller(self.storage->memory));
 }
-bool TensorBase::is_pinned() const { return impl_of("is_pinned", *this).storage->pinned; }
+bool TensorBase::is_pinned() const { return description_of("is_pinned", *this).storage->pinned; }
 
 Storage TensorBase::storage() const {
   const TensorImpl& self = impl_of("storage", *this);
@@ -39,19 +41,19 @@ Storage TensorBase::storage() const {
 }
 
 bool TensorBase::is_contiguous(MemoryFormat format) const {
-  const TensorImpl& self = impl_of("is_contiguous", *this);
+  const TensorImpl& self = description_of("is_contiguous", *this);
   if (format == MemoryFormat::Contiguous || format == MemoryFormat::Preserve) return self.layout.contiguous();
   return self.rank() == (format == MemoryFormat::ChannelsLast ? 4 : 5) &&
          same_strides(self.sizes(), self.strides(), dense_strides("is_contiguous", self.sizes(), format));
 }
 
 bool TensorBase::is_non_overlapping_and_dense() const {
-  return is_dense(impl_of("is_non_overlapping_and_dense", *this));
+  return is_dense(description_of("is_non_overlapping_and_dense", *this));
 }
 
 MemoryFormat TensorBase::suggest_memory_format() const {
   constexpr const char* kOp = "suggest_memory_format";
-  const TensorImpl& self = impl_of(kOp, *this);
+  const TensorImpl& self = description_of(kOp, *this);
   if (self.layout.contiguous() || (self.rank() != 4 && self.rank() != 5)) return MemoryFormat::Contiguous;
   const MemoryFormat last = self.rank() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
   return same_strides(self.sizes(), strides_like(kOp, self), dense_strides(kOp, self.sizes(), last))

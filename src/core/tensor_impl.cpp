@@ -53,14 +53,19 @@ const StorageHandle& impl_of(const char* op, const Storage& storage) {
 }
 
 Memory allocate_memory(const char* op, int64_t bytes, Device device, bool pinned) {
-  if (!pinned) return bytes == 0 ? Memory() : backend(device).allocate({op, device}, bytes);
+  check_not_tracing(op);
+  if (!pinned) return bytes == 0 ? Memory() : backend({op, device}).allocate({op, device}, bytes);
   if (!device.is_cpu()) fail(op, "only cpu memory can be pinned, not that of ", device);
   return cuda_backend().allocate_pinned({op, resolve(op, kCUDA)}, bytes);
 }
 
-Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device, bool pinned) {
+int64_t checked_bytes(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype) {
   if (dtype < kBool || dtype > kDouble) fail(op, "there is no dtype number ", static_cast<int>(dtype));
-  const int64_t bytes = checked_extent(op, sizes, strides, 0, dtype);
+  return checked_extent(op, sizes, strides, 0, dtype);
+}
+
+Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device, bool pinned) {
+  const int64_t bytes = checked_bytes(op, sizes, strides, dtype);
   StorageHandle storage(new StorageImpl(allocate_memory(op, bytes, device, pinned), bytes, device, /*owned=*/true));
   storage->pinned = pinned;
   return make_tensor(std::move(storage), dtype, 0, sizes, strides);

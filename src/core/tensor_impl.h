@@ -8,6 +8,7 @@
 #include "src/core/memory.h"
 #include "src/core/recycler.h"
 #include "src/core/shape.h"
+#include "src/core/tracing.h"
 #include "src/core/view.h"
 #include "tensor/tensor.h"
 
@@ -55,6 +56,8 @@ class Layout {
 };
 
 struct TensorImpl : Recycled<TensorImpl> {
+  static constexpr int32_t kComputed = -1;
+
   TensorImpl(Handle<StorageImpl> memory, ScalarType type, int64_t first, IntArrayRef sizes, IntArrayRef strides)
       : storage(std::move(memory)), offset(first), dtype(type), layout(sizes, strides) {}
 
@@ -63,6 +66,8 @@ struct TensorImpl : Recycled<TensorImpl> {
   int64_t rank() const { return static_cast<int64_t>(layout.rank()); }
   int64_t numel() const { return layout.numel(); }
   Device device() const { return storage->device; }
+  /// Whether a fused function has yet to compute it. It has no memory until then.
+  bool is_pending() const { return place_in_trace != kComputed; }
   /// As Memory::data and Memory::address.
   char* data() const { return first_element(storage->memory.data()); }
   char* address() const { return first_element(storage->memory.address()); }
@@ -75,6 +80,7 @@ struct TensorImpl : Recycled<TensorImpl> {
   Handle<StorageImpl> storage;
   int64_t offset;
   ScalarType dtype;
+  int32_t place_in_trace = kComputed;
   Layout layout;
 };
 
@@ -107,10 +113,19 @@ using detail::StorageImpl;
 using detail::TensorImpl;
 using StorageHandle = detail::Handle<StorageImpl>;
 
-/// The insides of an operand, which must be defined.
+/// The insides of an operand, which must be defined, for code that is ready for it to be pending.
+inline TensorImpl& description_of(const char* op, const TensorBase& tensor) {
+  TensorImpl* impl = detail::Access::impl(tensor);
+  if (impl == nullptr) fail(op, "a tensor is undefined");
+  if (impl->is_pending() && active_trace == nullptr) refuse_stray(op);
+  return *impl;
+}
+
+/// The insides of an operand, which must be defined and have its elements.
 inline TensorImpl& impl_of(const char* op, const TensorBase& tensor) {
   TensorImpl* impl = detail::Access::impl(tensor);
   if (impl == nullptr) fail(op, "a tensor is undefined");
+  if (impl->is_pending()) refuse_pending(op);
   return *impl;
 }
 
@@ -129,6 +144,9 @@ inline Tensor make_view(const TensorImpl& base, IntArrayRef sizes, IntArrayRef s
 
 /// Memory on a resolved device, which for `pinned` must be the CPU.
 Memory allocate_memory(const char* op, int64_t bytes, Device device, bool pinned);
+
+/// The size of the Storage of a new tensor, after checking its dtype and layout.
+int64_t checked_bytes(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype);
 
 /// An uninitialised tensor on a resolved device, after checking the layout.
 Tensor allocate(const char* op, IntArrayRef sizes, IntArrayRef strides, ScalarType dtype, Device device,

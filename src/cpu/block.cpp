@@ -7,6 +7,13 @@
 namespace tensor::cpu {
 namespace {
 
+/// The buffers of four operands stay in a 32 KB cache at this length.
+constexpr int64_t kRowBlockElements = 1024;
+/// Shorter rows are gathered several at a time, to share the cost of a block.
+constexpr int64_t kLongRow = 128;
+/// A square of this side reads whole cache lines both ways, even of bytes.
+constexpr int64_t kTileSide = 64;
+
 struct alignas(64) Buffers {
   // The padding keeps the buffers out of each other's cache sets.
   char bytes[kMaxOperands][2][kBufferElements * sizeof(double) + 320];
@@ -25,9 +32,10 @@ Buffers& thread_buffers() {
   return *buffers;
 }
 
-Loop::Dim in_steps_of(const Loop::Dim& dim, int64_t step) {
-  Loop::Dim result{ceil_div(dim.size, step), {}};
-  for (int operand = 0; operand < kMaxOperands && result.size > 1; ++operand) {
+template <int Capacity>
+LoopDim<Capacity> in_steps_of(const LoopDim<Capacity>& dim, int64_t step) {
+  LoopDim<Capacity> result{ceil_div(dim.size, step), {}};
+  for (int operand = 0; operand < Capacity && result.size > 1; ++operand) {
     result.strides[operand] = dim.strides[operand] * step;
   }
   return result;
@@ -72,9 +80,10 @@ void Stage::write(const Block& destination, Extent extent, const char* values, S
   }
 }
 
-Tiling::Tiling(const Loop& loop, Extent largest, int column_dim, int row_dim)
+template <int Capacity>
+BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim, int row_dim)
     : columns_(loop.dims[column_dim]),
-      rows_(row_dim < loop.rank && row_dim != column_dim ? loop.dims[row_dim] : Loop::Dim{1, {}}),
+      rows_(row_dim < loop.rank && row_dim != column_dim ? loop.dims[row_dim] : LoopDim<Capacity>{1, {}}),
       largest_(largest) {
   grid_.operands = loop.operands;
   std::ranges::copy(loop.data, grid_.data);
@@ -85,5 +94,24 @@ Tiling::Tiling(const Loop& loop, Extent largest, int column_dim, int row_dim)
     if (dim != column_dim && dim != row_dim) grid_.dims[grid_.rank++] = loop.dims[dim];
   }
 }
+
+template <int Capacity>
+BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop) {
+  const int64_t columns = loop.dims[0].size;
+  for (int operand = 1; operand < loop.operands; ++operand) {
+    const int across = transposed_dim(loop, operand);
+    if (across == 0) continue;
+    const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
+    return {loop, {rows, kBufferElements / rows}, 0, across};
+  }
+  if (columns >= kLongRow || loop.rank == 1) return {loop, {1, kRowBlockElements}};
+  const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
+  return {loop, {kRowBlockElements / columns, columns}, 0, row_dim};
+}
+
+template class BasicTiling<kMaxOperands>;
+template class BasicTiling<kMaxFusedOperands>;
+template Tiling plan_blocks(const Loop&);
+template BasicTiling<kMaxFusedOperands> plan_blocks(const FusedLoop&);
 
 }  // namespace tensor::cpu

@@ -64,11 +64,12 @@ class Stage {
 };
 
 /// A loop cut into blocks whose columns run along `column_dim` and whose rows along `row_dim`, if the loop has one.
-class Tiling {
+template <int Capacity>
+class BasicTiling {
  public:
   class Tile;
 
-  Tiling(const Loop& loop, Extent largest, int column_dim = 0, int row_dim = 1);
+  BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim = 0, int row_dim = 1);
 
   int64_t count() const { return grid_.numel(); }
 
@@ -77,15 +78,16 @@ class Tiling {
   void for_each(int64_t first, int64_t last, const Body& body) const;
 
  private:
-  Loop::Dim columns_;
-  Loop::Dim rows_;
+  LoopDim<Capacity> columns_;
+  LoopDim<Capacity> rows_;
   Extent largest_;
-  Loop grid_;
+  BasicLoop<Capacity> grid_;
 };
 
-class Tiling::Tile {
+template <int Capacity>
+class BasicTiling<Capacity>::Tile {
  public:
-  Tile(const Tiling& tiling, int64_t position) : tiling_(tiling), cursor_(tiling.grid_, position) {}
+  Tile(const BasicTiling& tiling, int64_t position) : tiling_(tiling), cursor_(tiling.grid_, position) {}
 
   int64_t first_column() const { return cursor_.index(0) * tiling_.largest_.columns; }
   int64_t offset(int operand) const { return cursor_.offset(operand); }
@@ -101,13 +103,20 @@ class Tiling::Tile {
   void advance() { cursor_.advance(); }
 
  private:
-  const Tiling& tiling_;
-  Cursor cursor_;
+  const BasicTiling& tiling_;
+  BasicCursor<Capacity> cursor_;
 };
 
+template <int Capacity>
 template <class Body>
-void Tiling::for_each(int64_t first, int64_t last, const Body& body) const {
+void BasicTiling<Capacity>::for_each(int64_t first, int64_t last, const Body& body) const {
   for (Tile tile(*this, first); first < last; ++first, tile.advance()) body(tile);
 }
+
+using Tiling = BasicTiling<kMaxOperands>;
+
+/// The blocks of an elementwise loop: square where an operand is transposed, and otherwise pieces of rows.
+template <int Capacity>
+BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop);
 
 }  // namespace tensor::cpu

@@ -4,29 +4,10 @@
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
+#include "src/cpu/routine.h"
 
 namespace tensor::cpu {
 namespace {
-
-/// The buffers of four operands stay in a 32 KB cache at this length.
-constexpr int64_t kRowBlockElements = 1024;
-/// Shorter rows are gathered several at a time, to share the cost of a block.
-constexpr int64_t kLongRow = 128;
-/// A square of this side reads whole cache lines both ways, even of bytes.
-constexpr int64_t kTileSide = 64;
-
-Tiling plan_blocks(const Loop& loop) {
-  const int64_t columns = loop.dims[0].size;
-  for (int operand = 1; operand < loop.operands; ++operand) {
-    const int across = transposed_dim(loop, operand);
-    if (across == 0) continue;
-    const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
-    return {loop, {rows, kBufferElements / rows}, 0, across};
-  }
-  if (columns >= kLongRow || loop.rank == 1) return {loop, {1, kRowBlockElements}};
-  const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
-  return {loop, {kRowBlockElements / columns, columns}, 0, row_dim};
-}
 
 /// Whether the loop is one dense row whose operands need no conversion.
 bool is_plain_row(const Loop& loop, ScalarType input_dtype, ScalarType output_dtype) {
@@ -130,6 +111,19 @@ void CpuBackend::map(const Site& site, const MapCall& call) {
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) { mapper(tile); });
     if (const std::optional<int64_t> dividend = mapper.fault())
       throw_if_fault(site.op, {math::FaultKind::kDivisionByZero, *dividend});
+  });
+}
+
+void CpuBackend::map_fused(const Site& /*site*/, const Program& program, const FusedLoop& loop) {
+  const Routine routine(program);
+  const auto tiling = plan_blocks(loop);
+  parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
+    Interpreter interpreter(routine, loop.numel());
+    tiling.for_each(first, last, [&](const auto& tile) {
+      Block blocks[kMaxFusedOperands];
+      for (int operand = 0; operand < loop.operands; ++operand) blocks[operand] = tile.block(operand);
+      interpreter.run(blocks + loop.outputs, blocks, tile.extent());
+    });
   });
 }
 

@@ -7,6 +7,7 @@
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
+#include "src/cpu/routine.h"
 
 namespace tensor::cpu {
 namespace {
@@ -30,10 +31,11 @@ struct Strategy {
   Extent reduced_block;
 };
 
-Strategy choose_strategy(const Loop& kept, const Loop& reduced) {
+template <int Capacity>
+Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead) {
   const int lane_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
-  const Loop::Dim& lanes = kept.dims[lane_dim];
-  const bool kept_is_faster = std::abs(lanes.strides[0]) < std::abs(reduced.dims[0].strides[0]);
+  const LoopDim<Capacity>& lanes = kept.dims[lane_dim];
+  const bool kept_is_faster = std::abs(lanes.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
   if (lanes.size >= kFewResults && (kept_is_faster || reduced.numel() < kLongRun)) {
     const int64_t results = std::min(lanes.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
     return {true, lane_dim, results, {1, kBufferElements / results}};
@@ -42,25 +44,30 @@ Strategy choose_strategy(const Loop& kept, const Loop& reduced) {
   return {false, 0, 1, {columns >= kLongRun ? 1 : kBufferElements / columns, columns}};
 }
 
+template <int Capacity>
 class Reducer {
  public:
-  explicit Reducer(const ReduceCall& call)
+  /// `dtype` is that of the terms.
+  Reducer(const BasicReduceCall<Capacity>& call, ScalarType dtype)
       : call_(call),
-        computed_(math::compute_dtype(call.kept.dtypes[0])),
+        computed_(math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
-        strategy_(choose_strategy(call.kept, call.reduced)),
+        strategy_(choose_strategy(call.kept, call.reduced, call.lead)),
         tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.lane_dim, strategy_.lane_dim == 0 ? 1 : 0),
         blocks_(call.reduced, strategy_.reduced_block) {}
 
-  void run(Backend& backend, const Site& site) const {
+  /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
+  template <class MakeTerms>
+  void run(Backend& backend, const Site& site, const MakeTerms& make_terms) const {
     const int64_t elements = call_.kept.numel() * call_.reduced.numel();
     const int64_t splits = std::min({ceil_div(kEnoughTasks, tasks_.count()), blocks_.count(),
                                      ceil_div(elements / tasks_.count(), kElementsPerThread)});
     if (splits == 1) {
       return parallel_for(tasks_.count(), elements, [&](int64_t first, int64_t last) {
         alignas(64) char states[kLanesAcross * kMaxStateBytes];
-        tasks_.for_each(first, last, [&](const Tiling::Tile& task) {
-          accumulate(task, 0, blocks_.count(), states);
+        auto terms = make_terms();
+        tasks_.for_each(first, last, [&](const Tile& task) {
+          accumulate(terms, task, 0, blocks_.count(), states);
           finish(task, states);
         });
       });
@@ -69,14 +76,15 @@ class Reducer {
     const int64_t part_bytes = round_up(std::max(strategy_.results_per_task, kLanesAlong) * kernel_.state_bytes, 64);
     const Memory parts = backend.allocate(site, tasks_.count() * splits * part_bytes);
     parallel_for(tasks_.count() * splits, elements, [&](int64_t first, int64_t last) {
+      auto terms = make_terms();
       for (int64_t part = first; part < last; ++part) {
         const int64_t split = part % splits;
-        accumulate(Tiling::Tile(tasks_, part / splits), blocks_.count() * split / splits,
+        accumulate(terms, Tile(tasks_, part / splits), blocks_.count() * split / splits,
                    blocks_.count() * (split + 1) / splits, parts.data() + part * part_bytes);
       }
     });
     char* states = parts.data();
-    tasks_.for_each(0, tasks_.count(), [&](const Tiling::Tile& task) {
+    tasks_.for_each(0, tasks_.count(), [&](const Tile& task) {
       for (int64_t split = 1; split < splits; ++split)
         kernel_.merge(states, states + split * part_bytes, task.extent().columns);
       finish(task, states);
@@ -85,20 +93,27 @@ class Reducer {
   }
 
  private:
+  using Tile = typename BasicTiling<Capacity>::Tile;
+
   /// Leaves in `states`, one for each of the task's results, the reduced blocks `first` to `last`.
-  void accumulate(const Tiling::Tile& task, int64_t first, int64_t last, char* states) const {
+  template <class Terms>
+  void accumulate(Terms& terms, const Tile& task, int64_t first, int64_t last, char* states) const {
     const Stage stage(0);
-    const Block input = task.block(0);
     const int64_t lanes = strategy_.across ? task.extent().columns : std::min(kLanesAlong, call_.reduced.numel());
     kernel_.reset(states, lanes, call_.parameters);
-    blocks_.for_each(first, last, [&](const Tiling::Tile& tile) {
-      Block block = tile.block(0);
-      block.data = input.data + tile.offset(0);
+    blocks_.for_each(first, last, [&](const Tile& tile) {
+      Block inputs[Capacity];
+      for (int i = 0; i < call_.inputs(); ++i) {
+        const Block results = task.block(i);
+        const Block run = tile.block(i);
+        inputs[i] = {results.data + tile.offset(i), run.dtype, strategy_.across ? run.column_stride : run.row_stride,
+                     strategy_.across ? results.column_stride : run.column_stride};
+      }
       if (strategy_.across) {
-        push_across(stage, states, {block.data, block.dtype, block.column_stride, input.column_stride},
-                    {tile.extent().columns, lanes}, tile.first_column());
+        const Extent extent{tile.extent().columns, lanes};
+        push_across(stage, states, terms(inputs, extent), extent, tile.first_column());
       } else {
-        push_along(stage, states, lanes, block, tile.extent(), tile.first_column());
+        push_along(stage, states, lanes, terms(inputs, tile.extent()), tile.extent(), tile.first_column());
       }
     });
     for (int64_t left = strategy_.across ? 1 : lanes; left > 1; left = ceil_div(left, 2)) {
@@ -124,24 +139,33 @@ class Reducer {
     }
   }
 
-  void finish(const Tiling::Tile& task, const char* states) const {
-    const Block first = task.block(1);
-    const Block second = task.block(2);
+  void finish(const Tile& task, const char* states) const {
+    const Block first = task.block(call_.inputs());
+    const Block second = task.block(call_.inputs() + 1);
     const int64_t strides[] = {first.column_stride, second.column_stride};
     kernel_.finish(states, task.extent().columns, call_.parameters,
                    {{first.data, second.data}, {first.dtype, second.dtype}}, strides);
   }
 
-  const ReduceCall& call_;
+  const BasicReduceCall<Capacity>& call_;
   ScalarType computed_;
   ReduceKernel kernel_;
   Strategy strategy_;
-  Tiling tasks_;
-  Tiling blocks_;
+  BasicTiling<Capacity> tasks_;
+  BasicTiling<Capacity> blocks_;
 };
 
 }  // namespace
 
-void CpuBackend::reduce(const Site& site, const ReduceCall& call) { Reducer(call).run(*this, site); }
+void CpuBackend::reduce(const Site& site, const ReduceCall& call) {
+  const auto elements = [](const Block* inputs, Extent /*extent*/) { return inputs[0]; };
+  Reducer(call, call.kept.dtypes[0]).run(*this, site, [&] { return elements; });
+}
+
+void CpuBackend::reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) {
+  const Routine routine(program);
+  const int64_t numel = call.kept.numel() * call.reduced.numel();
+  Reducer(call, program.output_dtype(0)).run(*this, site, [&] { return Interpreter(routine, numel); });
+}
 
 }  // namespace tensor::cpu

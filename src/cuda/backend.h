@@ -19,6 +19,8 @@ class CudaBackend final : public GpuBackend {
 
   void map(const Site& site, const MapCall& call) override;
   void reduce(const Site& site, const ReduceCall& call) override;
+  void map_fused(const Site& site, const Program& program, const FusedLoop& loop) override;
+  void reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) override;
   void sequence(const Site& site, const View& output, const math::Sequence& values) override;
   void scan(const Site& site, const ScanCall& call) override;
   void join(const Site& site, const JoinCall& call) override;

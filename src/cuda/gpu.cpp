@@ -18,11 +18,10 @@ bool kernels_wait_for_predecessors(const char* op) {
   return attributes.ptxVersion >= kHopper;
 }
 
-int64_t shared_bytes_per_block(const Site& site) {
-  int bytes = 0;
-  check(site.op,
-        cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, physical_device(site.device.index())));
-  return bytes;
+int attribute_of(const Site& site, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(site.op, cudaDeviceGetAttribute(&value, attribute, physical_device(site.device.index())));
+  return value;
 }
 
 /// Further devices on one physical GPU get default streams of their own, so that they are as unordered as real ones.
@@ -38,7 +37,9 @@ bool is_first_on_its_gpu(DeviceIndex index) {
 Gpu::Gpu(const Site& site)
     : device_(site.device),
       overlaps_launches_(kernels_wait_for_predecessors(site.op)),
-      most_shared_bytes_(shared_bytes_per_block(site) - kStaticSharedBytes),
+      most_shared_bytes_(attribute_of(site, cudaDevAttrMaxSharedMemoryPerBlockOptin) - kStaticSharedBytes),
+      architecture_(10 * attribute_of(site, cudaDevAttrComputeCapabilityMajor) +
+                    attribute_of(site, cudaDevAttrComputeCapabilityMinor)),
       allocator_(site.device),
       default_stream_(&add_stream(site.op, is_first_on_its_gpu(site.device.index()))) {}
 

@@ -20,6 +20,8 @@ class Gpu {
   /// Whether the kernels were compiled to wait for their predecessors themselves.
   bool overlaps_launches() const { return overlaps_launches_; }
   int64_t most_shared_bytes() const { return most_shared_bytes_; }
+  /// Such as 90.
+  int architecture() const { return architecture_; }
 
   StreamState& default_stream() { return *default_stream_; }
   /// A stream that nobody else has, which goes through `borrowed` if that is not null.
@@ -41,6 +43,7 @@ class Gpu {
   Device device_;
   bool overlaps_launches_;
   int64_t most_shared_bytes_;
+  int architecture_;
   CachingAllocator allocator_;
   std::atomic<uint64_t> peers_ = 0;
   std::mutex mutex_;

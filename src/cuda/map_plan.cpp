@@ -8,25 +8,29 @@ namespace tensor::cuda {
 namespace {
 
 using kernels::Access;
+using kernels::BasicStridedLayout;
+using kernels::BasicTiledLayout;
 using kernels::kBlockThreads;
 using kernels::kVectorBytes;
 using kernels::kWarpThreads;
 using kernels::PacketOperand;
 using kernels::Staging;
-using kernels::StridedLayout;
-using kernels::TiledLayout;
 
 static_assert(kernels::kMapOperands == kMaxOperands);
 
-int64_t bytes_of(const Loop& loop, int operand) { return static_cast<int64_t>(elementSize(loop.dtypes[operand])); }
+template <int Capacity>
+int64_t bytes_of(const BasicLoop<Capacity>& loop, int operand) {
+  return static_cast<int64_t>(elementSize(loop.dtypes[operand]));
+}
 
 /// The shape of a thread's packet. Where the output takes vectors, each pack is a run along dimension 0 and the packs
 /// are spaced out. Otherwise every element is, which lets neighbouring threads access neighbouring elements.
+template <int Capacity>
 class Packets {
  public:
   /// `is_staged(operand)` tells which inputs are read from shared memory.
   template <class IsStaged>
-  Packets(const Loop& loop, ScalarType dtype, const IsStaged& is_staged)
+  Packets(const BasicLoop<Capacity>& loop, ScalarType dtype, const IsStaged& is_staged)
       : loop_(loop), pack_(kernels::pack_width(elementSize(dtype))), packs_(kernels::packet_packs(elementSize(dtype))) {
     runs_ = loop.dims[0].size % pack_ == 0 && has_vectors(loop, 0, pack_);
     for (int operand = 1; operand < loop.operands; ++operand) {
@@ -49,7 +53,7 @@ class Packets {
   }
 
  private:
-  const Loop& loop_;
+  const BasicLoop<Capacity>& loop_;
   int64_t pack_;
   int64_t packs_;
   bool runs_;
@@ -60,14 +64,17 @@ constexpr int64_t kMaxStagedStep = 4;
 /// A smaller plane lies in so few cache lines that the strided kernel uses them all.
 constexpr int64_t kMinTileElements = 256;
 
-bool can_stage(const Loop& loop, int operand, int y_dim) {
+template <int Capacity>
+bool can_stage(const BasicLoop<Capacity>& loop, int operand, int y_dim) {
   const int64_t stride = loop.dims[y_dim].strides[operand];
-  return operand > 0 && stride > 0 && stride <= kMaxStagedStep * bytes_of(loop, operand) &&
+  return operand >= loop.outputs && stride > 0 && stride <= kMaxStagedStep * bytes_of(loop, operand) &&
          stride < std::abs(loop.dims[0].strides[operand]);
 }
 
 /// Lays out one operand's tile from `shared_bytes` on, and moves that past it.
-Staging plan_staging(const Loop& loop, int operand, int y_dim, int64_t tile_x, int64_t tile_y, int64_t& shared_bytes) {
+template <int Capacity>
+Staging plan_staging(const BasicLoop<Capacity>& loop, int operand, int y_dim, int64_t tile_x, int64_t tile_y,
+                     int64_t& shared_bytes) {
   const int64_t element = bytes_of(loop, operand);
   const int64_t x_stride = loop.dims[0].strides[operand];
   const bool one_run = x_stride > 0 && x_stride < kVectorBytes && tile_y == loop.dims[y_dim].size;
@@ -93,7 +100,8 @@ Staging plan_staging(const Loop& loop, int operand, int y_dim, int64_t tile_x, i
 }
 
 /// Sets the tile's size, for about `elements` of them, and returns the shared memory that it needs.
-int64_t plan_tile(const Loop& loop, int y_dim, int64_t elements, TiledLayout& layout) {
+template <int Capacity>
+int64_t plan_tile(const BasicLoop<Capacity>& loop, int y_dim, int64_t elements, BasicTiledLayout<Capacity>& layout) {
   // Short writes cost DRAM less than short reads, so x stays at this and y gets the rest.
   constexpr int64_t kSide = 64;
   const int64_t size_x = loop.dims[0].size;
@@ -106,7 +114,7 @@ int64_t plan_tile(const Loop& loop, int y_dim, int64_t elements, TiledLayout& la
   layout.tile_x = narrow(tile_x);
   layout.tile_y = narrow(tile_y);
   int64_t shared_bytes = 0;
-  for (int operand = 0; operand < kMaxOperands; ++operand) {
+  for (int operand = 0; operand < Capacity; ++operand) {
     layout.staging[operand].offset = -1;
     if (can_stage(loop, operand, y_dim))
       layout.staging[operand] = plan_staging(loop, operand, y_dim, tile_x, tile_y, shared_bytes);
@@ -129,7 +137,9 @@ std::optional<Plan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarType 
   return {{layout, {ceil_div(loop.dims[0].size, width * kernels::FlatLayout::kPacksPerThread * kBlockThreads)}}};
 }
 
-std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, int64_t loops) {
+template <int Capacity>
+std::optional<Plan<BasicTiledLayout<Capacity>>> plan_tiled(const BasicLoop<Capacity>& loop, ScalarType dtype,
+                                                           int64_t loops) {
   int y_dim = 0;
   int64_t staged_bytes = 0;
   for (int operand = 1; operand < loop.operands; ++operand) {
@@ -141,8 +151,8 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   }
   if (y_dim == 0) return std::nullopt;
 
-  Plan<TiledLayout> plan;
-  TiledLayout& layout = plan.layout;
+  Plan<BasicTiledLayout<Capacity>> plan;
+  BasicTiledLayout<Capacity>& layout = plan.layout;
   // Several blocks of this size fit a multiprocessor, so some are loading while others store.
   constexpr int64_t kTileBytes = 16 << 10;
   int64_t elements = power_below(kTileBytes / std::min<int64_t>(staged_bytes, 8));
@@ -158,9 +168,9 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
     if (elements < kMinTileElements) return std::nullopt;
   }
 
-  const Loop::Dim& x = loop.dims[0];
-  const Loop::Dim& y = loop.dims[y_dim];
-  const Packets packets(loop, dtype, [&](int operand) { return layout.staging[operand].offset >= 0; });
+  const LoopDim<Capacity>& x = loop.dims[0];
+  const LoopDim<Capacity>& y = loop.dims[y_dim];
+  const Packets<Capacity> packets(loop, dtype, [&](int operand) { return layout.staging[operand].offset >= 0; });
   // Lanes spread along x no further than leaves each of them a whole packet along y.
   const int64_t lanes_for_whole_packets =
       kBlockThreads / std::min<int64_t>(ceil_div(layout.tile_y, packets.steps()), kBlockThreads / kWarpThreads);
@@ -178,7 +188,7 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   layout.packet = packets.shape(rows_per_step);
   layout.size_x = narrow(x.size);
   layout.size_y = narrow(y.size);
-  for (int operand = 0; operand < kMaxOperands; ++operand) {
+  for (int operand = 0; operand < Capacity; ++operand) {
     const Staging& staging = layout.staging[operand];
     layout.operands[operand] = packets.operand(operand, staging.offset >= 0 ? staging.pitch : x.strides[operand],
                                                rows_per_step * y.strides[operand]);
@@ -191,8 +201,8 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   const int64_t tiles_x = ceil_div(x.size, layout.tile_x);
   const int64_t tiles_y = ceil_div(y.size, layout.tile_y);
   // Neighbours along x go first, so that the halves of a sector which two tiles share are written together.
-  append_tracked(layout.tiles, x, tiles_x, layout.tile_x, TiledLayout::kX);
-  append_tracked(layout.tiles, y, tiles_y, layout.tile_y, TiledLayout::kY);
+  append_tracked(layout.tiles, x, tiles_x, layout.tile_x, layout.kX);
+  append_tracked(layout.tiles, y, tiles_y, layout.tile_y, layout.kY);
   for (int dim = 1; dim < loop.rank; ++dim) {
     if (dim != y_dim) layout.tiles.append(loop.dims[dim].size, strides_of(layout.tiles, loop.dims[dim]));
   }
@@ -200,15 +210,21 @@ std::optional<Plan<TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, 
   return plan;
 }
 
-Plan<StridedLayout> plan_strided(const Loop& loop, ScalarType dtype) {
-  const Packets packets(loop, dtype, [](int /*operand*/) { return false; });
-  Plan<StridedLayout> plan;
-  StridedLayout& layout = plan.layout;
+template <int Capacity>
+Plan<BasicStridedLayout<Capacity>> plan_strided(const BasicLoop<Capacity>& loop, ScalarType dtype) {
+  const Packets<Capacity> packets(loop, dtype, [](int /*operand*/) { return false; });
+  Plan<BasicStridedLayout<Capacity>> plan;
+  BasicStridedLayout<Capacity>& layout = plan.layout;
   plan_walk(loop, {packets.steps(), packets.width()}, layout.walk);
-  for (int operand = 0; operand < kMaxOperands; ++operand)
+  for (int operand = 0; operand < Capacity; ++operand)
     layout.operands[operand] = packets.operand(operand, loop.dims[0].strides[operand], layout.walk.steps[operand]);
   plan.grid = {blocks_of(layout.walk)};
   return plan;
 }
+
+template std::optional<Plan<kernels::TiledLayout>> plan_tiled(const Loop&, ScalarType, int64_t);
+template std::optional<Plan<BasicTiledLayout<kMaxFusedOperands>>> plan_tiled(const FusedLoop&, ScalarType, int64_t);
+template Plan<kernels::StridedLayout> plan_strided(const Loop&, ScalarType);
+template Plan<BasicStridedLayout<kMaxFusedOperands>> plan_strided(const FusedLoop&, ScalarType);
 
 }  // namespace tensor::cuda

@@ -17,8 +17,11 @@ std::optional<Plan<kernels::FlatLayout>> plan_flat(const Loop& loop, ScalarType 
 
 /// Nothing unless an input is transposed, over a plane large enough to repay staging it. The launch
 /// may be for several such `loops`.
-std::optional<Plan<kernels::TiledLayout>> plan_tiled(const Loop& loop, ScalarType dtype, int64_t loops = 1);
+template <int Capacity>
+std::optional<Plan<kernels::BasicTiledLayout<Capacity>>> plan_tiled(const BasicLoop<Capacity>& loop, ScalarType dtype,
+                                                                    int64_t loops = 1);
 
-Plan<kernels::StridedLayout> plan_strided(const Loop& loop, ScalarType dtype);
+template <int Capacity>
+Plan<kernels::BasicStridedLayout<Capacity>> plan_strided(const BasicLoop<Capacity>& loop, ScalarType dtype);
 
 }  // namespace tensor::cuda

@@ -15,11 +15,7 @@ template <class Function>
 Function* driver_function(const char* name) {
   constexpr unsigned kOldestDriver = 12000;
   void* address = nullptr;
-#if CUDART_VERSION >= 12050
   check(name, cudaGetDriverEntryPointByVersion(name, &address, kOldestDriver, cudaEnableDefault));
-#else
-  check(name, cudaGetDriverEntryPoint(name, &address, cudaEnableDefault));
-#endif
   if (address == nullptr) fail(name, "the driver is older than CUDA ", kOldestDriver / 1000);
   return reinterpret_cast<Function*>(address);
 }

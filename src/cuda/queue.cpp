@@ -39,6 +39,7 @@ Queue::Queue(const Site& site)
       gpu_(Gpu::of(site)),
       stream_(current_state(site)),
       in_range_(nvtx_ranges().load(std::memory_order_relaxed)) {
+  check_not_tracing(site.op);
   if (Capture::active() != nullptr && stream_.capture() == nullptr)
     fail(site.op, "a Graph captures only its own stream, which is on ", Capture::active()->device());
   if (site.peers != 0) exceptions_ = std::uncaught_exceptions();

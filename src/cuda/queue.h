@@ -20,6 +20,8 @@ class Queue {
   /// The most dynamic shared memory that a block can have.
   int64_t most_shared_bytes() const { return gpu_.most_shared_bytes(); }
 
+  int architecture() const { return gpu_.architecture(); }
+
   /// Clusters came with Hopper, as overlapping launches did.
   int64_t most_cluster_blocks() const { return gpu_.overlaps_launches() ? kernels::kMostClusterBlocks : 1; }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "src/core/program.h"
 #include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
@@ -18,21 +19,10 @@ constexpr int64_t kLoadsPerThread = 8;
 /// Splitting costs a second launch, which only a thread with this many loads ahead of it is slower than.
 constexpr int64_t kLoadsWorthSplitting = 32;
 
-/// The offsets within a group of columns are 32 bits wide.
-constexpr int64_t kMaxColumnStride = 1 << 23;
+/// The offsets within a pack are 32 bits wide.
+constexpr int64_t kMaxPackStride = 1 << 23;
 
 int64_t floor_power_of_two(int64_t n) { return power_below(std::max<int64_t>(n, 1)); }
-
-int64_t element_bytes(const Loop& loop) { return static_cast<int64_t>(elementSize(loop.dtypes[0])); }
-
-/// The bits that are set in any of the input's strides from `first_dim` on.
-uintptr_t stride_bits(const Loop& loop, int first_dim) {
-  uintptr_t bits = 0;
-  for (int dim = first_dim; dim < loop.rank; ++dim) {
-    if (loop.dims[dim].size > 1) bits |= static_cast<uintptr_t>(loop.dims[dim].strides[0]);
-  }
-  return bits;
-}
 
 int64_t count_splits(int64_t blocks, int64_t resident_blocks, int64_t loads_per_thread) {
   if (loads_per_thread < kLoadsWorthSplitting) return 1;
@@ -44,102 +34,168 @@ kernels::Splits deal(int64_t count, int64_t splits, int64_t threads) {
   return {static_cast<uint32_t>(count), static_cast<uint32_t>(round_up(ceil_div(count, splits), threads))};
 }
 
-ReducePlan plan_rows(const Loop& kept, const Loop& reduced, const char* input) {
-  kernels::RowLayout layout;
-  const int64_t length = reduced.dims[0].size;
-  layout.input = input;
-  layout.element_stride = reduced.dims[0].strides[0];
-  layout.run_length = static_cast<int32_t>(length);
-  for (int dim = 1; dim < reduced.rank; ++dim)
-    layout.runs.append(reduced.dims[dim].size, {reduced.dims[dim].strides[0]});
-
-  const int64_t width = kVectorBytes / element_bytes(kept);
-  const bool aligned =
-      (reinterpret_cast<uintptr_t>(input) | stride_bits(kept, 0) | stride_bits(reduced, 1)) % kVectorBytes == 0;
-  // A misaligned run has up to two vectors' worth of edges, so it has to be a few vectors long to gain from any.
-  const bool has_vectors = layout.element_stride == element_bytes(kept) && length >= (aligned ? 1 : 4) * width;
-  const int64_t vectors = has_vectors ? length / width : 0;
-  const int64_t edges = !has_vectors ? length : length % width + (aligned ? 0 : width);
-
-  const int64_t runs = reduced.numel() / length;
-  const int64_t slots = runs * (vectors + edges);
-  // A short row is one batch of loads for each thread. Once a team reads whole cache lines, its threads take more.
-  constexpr int64_t kBatch = 4;
-  constexpr int64_t kLanesPerLine = 8;
-  int64_t team = floor_power_of_two(std::max(slots / (2 * kLoadsPerThread), std::min(slots / kBatch, kLanesPerLine)));
-  // Few results get larger teams, as there are threads to spare.
-  while (team < slots && team * kept.numel() < 2 * kMultiprocessors * kBlockThreads) team *= 2;
-  team = std::min<int64_t>(team, kBlockThreads);
-  layout.team_log2 = log2_of(team);
-
-  const int64_t blocks = ceil_div(kept.numel() * team, kBlockThreads);
-  const int64_t splits = count_splits(blocks, kernels::kResidentRowBlocks, slots / team);
-  layout.vectors = {kernels::Divider(std::max<int64_t>(vectors, 1)), deal(runs * vectors, splits, team)};
-  layout.edges = {kernels::Divider(std::max<int64_t>(edges, 1)), deal(runs * edges, splits, 1)};
-  return {layout, blocks, splits};
+/// The bits that are set in any of an input's strides from `first_dim` on.
+template <int Capacity>
+uintptr_t stride_bits(const BasicLoop<Capacity>& loop, int input, int first_dim) {
+  uintptr_t bits = 0;
+  for (int dim = first_dim; dim < loop.rank; ++dim) {
+    if (loop.dims[dim].size > 1) bits |= static_cast<uintptr_t>(loop.dims[dim].strides[input]);
+  }
+  return bits;
 }
 
-ReducePlan plan_columns(const Loop& kept, const Loop& reduced, const char* input, int64_t state_bytes) {
-  kernels::ColumnLayout layout;
-  const int64_t columns = kept.dims[0].size;
-  const int64_t width = kernels::column_width(element_bytes(kept));
-  const int64_t group_bytes = width * element_bytes(kept);
-  // With few rows the stores matter as much as the loads, and a warp's are whole sectors only if groups interleave.
-  const bool interleaves = reduced.numel() < kLoadsPerThread && columns >= width * kBlockThreads;
-  const int64_t spacing = interleaves ? kWarpThreads : 1;
-  const int64_t groups_per_line = round_up(ceil_div(columns, width), spacing);
-  layout.spacing_log2 = log2_of(spacing);
-  layout.input = input;
-  layout.column_stride = static_cast<int32_t>(kept.dims[0].strides[0] * spacing);
-  layout.columns = static_cast<int32_t>(columns);
-  layout.groups_per_line = kernels::Divider(groups_per_line);
-  layout.vector =
-      layout.column_stride == element_bytes(kept) && columns % width == 0 &&
-      (reinterpret_cast<uintptr_t>(input) | stride_bits(kept, 1) | stride_bits(reduced, 0)) % group_bytes == 0;
-  const Loop::Dim& run = reduced.dims[longest_dim(reduced, 0)];
-  layout.run_length = kernels::Divider(run.size);
-  layout.row_stride = run.strides[0];
-  for (const Loop::Dim& dim : std::span(reduced.dims, reduced.rank)) {
-    if (&dim != &run) layout.runs.append(dim.size, {dim.strides[0]});
+template <int Inputs, int Capacity>
+class Planner {
+ public:
+  using Dim = LoopDim<Capacity>;
+
+  Planner(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, const kernels::Addresses<Inputs>& origin,
+          int lead)
+      : kept_(kept),
+        reduced_(reduced),
+        origin_(origin),
+        lead_(lead),
+        widest_bytes_(static_cast<int64_t>(elementSize(widest_dtype(reduced, inputs())))) {}
+
+  bool kept_is_faster() const {
+    const int64_t kept_stride = kept_.dims[0].strides[lead_];
+    const int64_t reduced_stride = reduced_.dims[0].strides[lead_];
+    return kept_.dims[0].size > 1 && kept_stride != 0 && fits_packs(kept_.dims[0]) &&
+           (kept_stride < reduced_stride || reduced_stride == 0 || reduced_.numel() == 1);
   }
 
-  // Segments of this length use DRAM well. The threads left over share the rows, if there are enough rows.
-  constexpr int64_t kSegmentBytes = 512;
-  const int64_t rows = reduced.numel();
-  const int64_t useful_lanes = std::min(power_above(groups_per_line), kSegmentBytes / group_bytes);
-  const int64_t sharers =
-      std::min(std::max<int64_t>(kBlockThreads / useful_lanes, 1), floor_power_of_two(run.size / kLoadsPerThread));
-  const int64_t lanes = kBlockThreads / sharers;
-  layout.lanes_log2 = log2_of(lanes);
+  ReducePlan<Inputs> rows() const {
+    kernels::RowLayout<Inputs> layout;
+    const Dim& run = reduced_.dims[0];
+    const int64_t width = kVectorBytes / widest_bytes_;
+    layout.origin = origin_;
+    std::copy_n(run.strides, Inputs, layout.element_strides);
+    layout.aligned_inputs = aligned_inputs(/*along_kept=*/false, width);
+    layout.run_length = static_cast<int32_t>(run.size);
+    for (int dim = 1; dim < reduced_.rank; ++dim)
+      layout.runs.append(reduced_.dims[dim].size, strides_of(layout.runs, reduced_.dims[dim]));
 
-  const int64_t blocks = ceil_div(kept.numel() / columns * groups_per_line, lanes);
-  const int64_t splits = count_splits(blocks, kernels::resident_column_blocks(state_bytes), rows / sharers);
-  layout.rows = deal(rows, splits, sharers);
-  return {layout, blocks, splits};
-}
+    // A run with a head has up to two vectors' worth of edges, so it has to be a few vectors long to gain from any.
+    const bool has_head = inputs() == 1 && layout.aligned_inputs == 0;
+    const bool has_vectors =
+        run.strides[lead_] == bytes_of(lead_) && fits_packs(run) && run.size >= (has_head ? 4 : 1) * width;
+    const int64_t vectors = has_vectors ? run.size / width : 0;
+    const int64_t edges = !has_vectors ? run.size : run.size % width + (has_head ? width : 0);
+
+    const int64_t runs = reduced_.numel() / run.size;
+    const int64_t slots = runs * (vectors + edges);
+    // A short row is one batch of loads for each thread. Once a team reads whole cache lines, its threads take more.
+    constexpr int64_t kBatch = 4;
+    constexpr int64_t kLanesPerLine = 8;
+    int64_t team = floor_power_of_two(std::max(slots / (2 * kLoadsPerThread), std::min(slots / kBatch, kLanesPerLine)));
+    // Few results get larger teams, as there are threads to spare.
+    while (team < slots && team * kept_.numel() < 2 * kMultiprocessors * kBlockThreads) team *= 2;
+    team = std::min<int64_t>(team, kBlockThreads);
+    layout.team_log2 = log2_of(team);
+
+    const int64_t blocks = ceil_div(kept_.numel() * team, kBlockThreads);
+    const int64_t splits = count_splits(blocks, kernels::kResidentRowBlocks, slots / team);
+    layout.vectors = {kernels::Divider(std::max<int64_t>(vectors, 1)), deal(runs * vectors, splits, team)};
+    layout.edges = {kernels::Divider(std::max<int64_t>(edges, 1)), deal(runs * edges, splits, 1)};
+    return {layout, blocks, splits};
+  }
+
+  ReducePlan<Inputs> columns(int64_t state_bytes) const {
+    kernels::ColumnLayout<Inputs> layout;
+    const Dim& line = kept_.dims[0];
+    const int64_t width = kernels::column_width(widest_bytes_);
+    // With few rows the stores matter as much as the loads, and a warp's are whole sectors only if groups interleave.
+    const bool interleaves = reduced_.numel() < kLoadsPerThread && line.size >= width * kBlockThreads;
+    const int64_t spacing = interleaves ? kWarpThreads : 1;
+    const int64_t groups_per_line = round_up(ceil_div(line.size, width), spacing);
+    layout.spacing_log2 = log2_of(spacing);
+    layout.origin = origin_;
+    for (int input = 0; input < inputs(); ++input) layout.column_strides[input] = narrow(line.strides[input] * spacing);
+    layout.columns = narrow(line.size);
+    layout.groups_per_line = kernels::Divider(groups_per_line);
+    layout.aligned_inputs = !interleaves && line.size % width == 0 ? aligned_inputs(/*along_kept=*/true, width) : 0;
+    const Dim& run = reduced_.dims[longest_dim(reduced_, 0)];
+    layout.run_length = kernels::Divider(run.size);
+    std::copy_n(run.strides, Inputs, layout.row_strides);
+    for (const Dim& dim : std::span(reduced_.dims, reduced_.rank)) {
+      if (&dim != &run) layout.runs.append(dim.size, strides_of(layout.runs, dim));
+    }
+
+    // Segments of this length use DRAM well. The threads left over share the rows, if there are enough rows.
+    constexpr int64_t kSegmentBytes = 512;
+    const int64_t rows = reduced_.numel();
+    const int64_t useful_lanes = std::min(power_above(groups_per_line), kSegmentBytes / (width * bytes_of(lead_)));
+    const int64_t sharers =
+        std::min(std::max<int64_t>(kBlockThreads / useful_lanes, 1), floor_power_of_two(run.size / kLoadsPerThread));
+    const int64_t lanes = kBlockThreads / sharers;
+    layout.lanes_log2 = log2_of(lanes);
+
+    const int64_t blocks = ceil_div(kept_.numel() / line.size * groups_per_line, lanes);
+    const int64_t splits = count_splits(blocks, kernels::resident_column_blocks(state_bytes), rows / sharers);
+    layout.rows = deal(rows, splits, sharers);
+    return {layout, blocks, splits};
+  }
+
+ private:
+  int inputs() const { return Inputs == 1 ? 1 : reduced_.operands; }
+  int64_t bytes_of(int input) const { return static_cast<int64_t>(elementSize(reduced_.dtypes[input])); }
+
+  bool fits_packs(const Dim& dim) const {
+    return std::all_of(dim.strides, dim.strides + inputs(), [](int64_t stride) { return stride <= kMaxPackStride; });
+  }
+
+  /// A bit for each input in which packs of `width` along the fastest kept, or reduced, dimension are vectors.
+  uint32_t aligned_inputs(bool along_kept, int64_t width) const {
+    const BasicLoop<Capacity>& along = along_kept ? kept_ : reduced_;
+    const BasicLoop<Capacity>& other = along_kept ? reduced_ : kept_;
+    uint32_t aligned = 0;
+    for (int input = 0; input < inputs(); ++input) {
+      const uintptr_t starts =
+          reinterpret_cast<uintptr_t>(origin_.of[input]) | stride_bits(along, input, 1) | stride_bits(other, input, 0);
+      if (along.dims[0].strides[input] == bytes_of(input) && starts % (width * bytes_of(input)) == 0)
+        aligned |= 1U << input;
+    }
+    return aligned;
+  }
+
+  const BasicLoop<Capacity>& kept_;
+  const BasicLoop<Capacity>& reduced_;
+  const kernels::Addresses<Inputs>& origin_;
+  int lead_;
+  int64_t widest_bytes_;
+};
 
 }  // namespace
 
-kernels::ReduceTargets plan_targets(const Loop& kept, const math::ReduceParameters& parameters) {
-  kernels::ReduceTargets targets;
+template <int Inputs, int Capacity>
+kernels::ReduceTargets<Inputs> plan_targets(const BasicLoop<Capacity>& kept, int inputs,
+                                            const math::ReduceParameters& parameters) {
+  kernels::ReduceTargets<Inputs> targets;
   targets.count = static_cast<uint32_t>(kept.numel());
-  for (int dim = 0; dim < kept.rank; ++dim) {
-    const int64_t* strides = kept.dims[dim].strides;
-    targets.kept.append(kept.dims[dim].size, {strides[0], strides[1], strides[2]});
+  for (const LoopDim<Capacity>& dim : std::span(kept.dims, kept.rank)) {
+    typename kernels::ReduceTargets<Inputs>::Kept::Offsets strides{{dim.strides[inputs], dim.strides[inputs + 1]}};
+    std::copy_n(dim.strides, Inputs, strides.column + math::kMaxResults);
+    targets.kept.append(dim.size, strides);
   }
-  targets.first = {{kept.data[1], kept.data[2]}, {kept.dtypes[1], kept.dtypes[2]}};
+  targets.first = {{kept.data[inputs], kept.data[inputs + 1]}, {kept.dtypes[inputs], kept.dtypes[inputs + 1]}};
   targets.parameters = parameters;
   targets.partials = nullptr;
   return targets;
 }
 
-ReducePlan plan_reduce(const Loop& kept, const Loop& reduced, const char* input, int64_t state_bytes) {
-  const int64_t kept_stride = kept.dims[0].strides[0];
-  const bool kept_is_faster =
-      kept.dims[0].size > 1 && kept_stride != 0 && kept_stride <= kMaxColumnStride &&
-      (kept_stride < reduced.dims[0].strides[0] || reduced.dims[0].strides[0] == 0 || reduced.numel() == 1);
-  return kept_is_faster ? plan_columns(kept, reduced, input, state_bytes) : plan_rows(kept, reduced, input);
+template <int Inputs, int Capacity>
+ReducePlan<Inputs> plan_reduce(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced,
+                               const kernels::Addresses<Inputs>& origin, int lead, int64_t state_bytes) {
+  const Planner<Inputs, Capacity> planner(kept, reduced, origin, lead);
+  return planner.kept_is_faster() ? planner.columns(state_bytes) : planner.rows();
 }
+
+template kernels::ReduceTargets<1> plan_targets(const Loop&, int, const math::ReduceParameters&);
+template kernels::ReduceTargets<1> plan_targets(const FusedLoop&, int, const math::ReduceParameters&);
+template kernels::ReduceTargets<kMaxReducedInputs> plan_targets(const FusedLoop&, int, const math::ReduceParameters&);
+template ReducePlan<1> plan_reduce(const Loop&, const Loop&, const kernels::Addresses<1>&, int, int64_t);
+template ReducePlan<kMaxReducedInputs> plan_reduce(const FusedLoop&, const FusedLoop&,
+                                                   const kernels::Addresses<kMaxReducedInputs>&, int, int64_t);
 
 MergePlan plan_merge(int64_t results, int64_t splits) {
   // Latency is all that counts here, so each thread gets one batch of loads if the block has enough threads.

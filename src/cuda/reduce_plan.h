@@ -10,8 +10,10 @@
 
 namespace tensor::cuda {
 
+/// For a kernel with room for `Inputs`.
+template <int Inputs>
 struct ReducePlan {
-  std::variant<kernels::RowLayout, kernels::ColumnLayout> layout;
+  std::variant<kernels::RowLayout<Inputs>, kernels::ColumnLayout<Inputs>> layout;
   int64_t blocks;
   int64_t splits;
 };
@@ -23,10 +25,15 @@ struct MergePlan {
 
 // The loops are those of a ReduceCall, and their positions fit 32 bits.
 
-kernels::ReduceTargets plan_targets(const Loop& kept, const math::ReduceParameters& parameters);
+/// `kept` has that many `inputs` before its results.
+template <int Inputs, int Capacity>
+kernels::ReduceTargets<Inputs> plan_targets(const BasicLoop<Capacity>& kept, int inputs,
+                                            const math::ReduceParameters& parameters);
 
-/// `input` is the first element of the first result.
-ReducePlan plan_reduce(const Loop& kept, const Loop& reduced, const char* input, int64_t state_bytes);
+/// `origin` has each input's first element of the first result.
+template <int Inputs, int Capacity>
+ReducePlan<Inputs> plan_reduce(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced,
+                               const kernels::Addresses<Inputs>& origin, int lead, int64_t state_bytes);
 
 MergePlan plan_merge(int64_t results, int64_t splits);
 

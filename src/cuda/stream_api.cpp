@@ -57,12 +57,10 @@ Stream Stream::wrap(CUstream_st* handle, Device device) {
   const Site site = gpu_site("Stream::wrap", device);
   if (handle == nullptr || handle == cudaStreamLegacy) return default_stream(site.device.index());
   if (handle == cudaStreamPerThread) fail(site.op, "cudaStreamPerThread is a different stream on each thread");
-#if CUDART_VERSION >= 12080
   int owner = 0;
   check(site.op, cudaStreamGetDevice(handle, &owner));
   if (owner != physical_device(site.device.index()))
     fail(site.op, "the stream is on GPU ", owner, ", not on ", site.device);
-#endif
   return lease(site, handle);
 }
 

@@ -21,24 +21,25 @@ inline int64_t even_part(int64_t size, int64_t most, int64_t multiple) {
 }
 
 /// Whether each run of `width` elements along dimension 0 is dense and aligned for one vector access.
-inline bool has_vectors(const Loop& loop, int operand, int64_t width) {
+template <int Capacity>
+bool has_vectors(const BasicLoop<Capacity>& loop, int operand, int64_t width) {
   const auto bytes = static_cast<int64_t>(elementSize(loop.dtypes[operand]));
   return loop.dims[0].strides[operand] == bytes &&
          start_bits(loop, operand, 1) % std::min<int64_t>(width * bytes, kernels::kVectorBytes) == 0;
 }
 
 /// The strides of `steps` positions along a dimension, for an indexer whose first columns are the operands.
-template <class Indexer>
-typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const Loop::Dim& dim, int64_t steps = 1) {
+template <class Indexer, int Capacity>
+typename Indexer::Offsets strides_of(const Indexer& /*indexer*/, const LoopDim<Capacity>& dim, int64_t steps = 1) {
   typename Indexer::Offsets strides{};
-  for (int operand = 0; operand < std::min<int>(kMaxOperands, std::size(strides.column)); ++operand)
+  for (int operand = 0; operand < std::min<int>(Capacity, std::size(strides.column)); ++operand)
     strides.column[operand] = dim.strides[operand] * steps;
   return strides;
 }
 
 /// Appends `count` moves of `steps` positions along a dimension, and has `column` keep that position.
-template <class Indexer>
-void append_tracked(Indexer& indexer, const Loop::Dim& dim, int64_t count, int64_t steps, int column) {
+template <class Indexer, int Capacity>
+void append_tracked(Indexer& indexer, const LoopDim<Capacity>& dim, int64_t count, int64_t steps, int column) {
   auto strides = strides_of(indexer, dim, steps);
   strides.column[column] = narrow(steps);
   indexer.append(count, strides);
@@ -55,8 +56,12 @@ struct PacketRequest {
 };
 
 /// Fills in `walk`, and returns the dimension that its packets run along.
-int plan_walk(const Loop& loop, const PacketRequest& request, kernels::Walk& walk);
+template <int Capacity>
+int plan_walk(const BasicLoop<Capacity>& loop, const PacketRequest& request, kernels::BasicWalk<Capacity>& walk);
 
-inline int64_t blocks_of(const kernels::Walk& walk) { return ceil_div(walk.thread_count, kernels::kBlockThreads); }
+template <int Capacity>
+int64_t blocks_of(const kernels::BasicWalk<Capacity>& walk) {
+  return ceil_div(walk.thread_count, kernels::kBlockThreads);
+}
 
 }  // namespace tensor::cuda

@@ -33,14 +33,14 @@ constexpr std::array<NpyType, 12> kTypes = {{
     {"u4", kInt, kLong},
 }};
 
-const NpyType& find_type(const io::File& file, std::string_view descr) {
+const NpyType& find_type(const File& file, std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto* type = std::ranges::find(kTypes, code, &NpyType::code);
   if (type == kTypes.end()) file.refuse("the dtype '", descr, "' is not supported");
   return *type;
 }
 
-int64_t data_bytes(const io::File& file, IntArrayRef shape, ScalarType dtype) {
+int64_t data_bytes(const File& file, IntArrayRef shape, ScalarType dtype) {
   try {
     return checked_extent("its shape is impossible", shape, dense_strides("its shape is impossible", shape), 0, dtype);
   } catch (const Error& error) {
@@ -58,8 +58,8 @@ void swap_bytes(const Tensor& dense) {
 
 Tensor load_npy(const std::string& path, Device device) {
   device = resolve("load_npy", device);
-  io::InputFile file("load_npy", path);
-  const io::NpyHeader header = read_npy_header(file);
+  InputFile file("load_npy", path);
+  const io::NpyHeader header = io::read_npy_header(file);
   const NpyType& type = find_type(file, header.descr);
   const int64_t bytes = data_bytes(file, header.shape, type.stored);
   file.require(bytes, "the data");
@@ -86,7 +86,7 @@ void save_npy(const std::string& path, const Tensor& self) {
   // NumPy expects a true byte to be 1.
   const Tensor dense = (self.dtype() == kBool ? self.ne(false) : self).contiguous().cpu();
 
-  io::ReplacingFile file("save_npy", path);
+  ReplacingFile file("save_npy", path);
   file.write(
       io::format_npy_header({join({dense.itemsize() == 1 ? "|" : "<", type->code}), false, dense.sizes().vec()}));
   file.write({static_cast<const char*>(dense.data_ptr()), dense.nbytes()});

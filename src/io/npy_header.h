@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "src/io/file.h"
+#include "src/core/file.h"
 
 namespace tensor::io {
 

@@ -134,8 +134,8 @@ Tensor& div_out(Tensor& out, const Operand& a, const Operand& b, RoundingMode ro
 }
 
 Tensor isclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
-  const ScalarType dtype = impl_of("isclose", a).dtype;
-  check_same_dtype("isclose", dtype, impl_of("isclose", b).dtype);
+  const ScalarType dtype = description_of("isclose", a).dtype;
+  check_same_dtype("isclose", dtype, description_of("isclose", b).dtype);
   if (!(rtol >= 0 && atol >= 0)) fail("isclose", "rtol and atol must be at least 0, but are ", rtol, " and ", atol);
   return run({"isclose",
               math::kFunction<math::IsClose>,

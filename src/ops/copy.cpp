@@ -4,7 +4,7 @@
 
 #include "src/core/overlap.h"
 #include "src/core/scalar.h"
-#include "src/ops/output.h"
+#include "src/ops/trace.h"
 #include "src/ops/transfer.h"
 
 namespace tensor {
@@ -13,7 +13,10 @@ namespace {
 /// Copies into a tensor that was just allocated, with the source's sizes.
 Tensor copy_to_new(const char* op, const TensorImpl& source, ScalarType dtype, Device device, MemoryFormat format,
                    bool pinned = false, bool non_blocking = false) {
-  Tensor result = allocate(op, source.sizes(), strides_like(op, source, format), dtype, device, pinned);
+  const Dims strides = strides_like(op, source, format);
+  if (Trace* trace = active_trace; trace != nullptr && device == source.device() && !pinned)
+    return trace->add_copy({op, device}, trace->value_of(op, source), dtype, source.sizes(), strides);
+  Tensor result = allocate(op, source.sizes(), strides, dtype, device, pinned);
   if (device == source.device()) {
     copy_elements({op, device}, impl_of(op, result).view(), source.view());
   } else if (source.numel() > 0) {
@@ -46,12 +49,12 @@ Tensor& copy_(Tensor& self, const Tensor& source, bool non_blocking) {
 }
 
 Tensor clone(const Tensor& self, std::optional<MemoryFormat> format) {
-  const TensorImpl& source = impl_of("clone", self);
+  const TensorImpl& source = description_of("clone", self);
   return copy_to_new("clone", source, source.dtype, source.device(), format.value_or(MemoryFormat::Preserve));
 }
 
 Tensor contiguous(const Tensor& self, MemoryFormat format) {
-  const TensorImpl& source = impl_of("contiguous", self);
+  const TensorImpl& source = description_of("contiguous", self);
   if (self.is_contiguous(format)) return self;
   if (format == MemoryFormat::Preserve) fail("contiguous", "needs a memory format other than Preserve");
   return copy_to_new("contiguous", source, source.dtype, source.device(), format);
@@ -59,7 +62,7 @@ Tensor contiguous(const Tensor& self, MemoryFormat format) {
 
 Tensor to(const Tensor& self, const TensorOptions& options, bool non_blocking, bool copy,
           std::optional<MemoryFormat> format) {
-  const TensorImpl& source = impl_of("to", self);
+  const TensorImpl& source = description_of("to", self);
   const ScalarType dtype = options.dtype_opt().value_or(source.dtype);
   const Device device = options.has_device() ? resolve("to", options.device()) : source.device();
   const MemoryFormat order = format.value_or(options.memory_format_opt().value_or(MemoryFormat::Preserve));
@@ -104,6 +107,7 @@ Tensor& zero_(Tensor& self) {
 }
 
 Scalar item(const Tensor& self) {
+  check_not_tracing("item");
   const TensorImpl& tensor = impl_of("item", self);
   if (tensor.numel() != 1) fail("item", "a tensor of sizes ", tensor.sizes(), " does not have exactly one element");
   return tensor.device().is_cpu() ? load_scalar(tensor.data(), tensor.dtype) : fetch_element("item", tensor);

@@ -1,4 +1,5 @@
 #include "src/ops/reduction.h"
+#include "src/ops/trace.h"
 
 namespace tensor {
 namespace {
@@ -46,6 +47,8 @@ Pair search(const Reduction& reduction, const Tensor& line, int64_t dim, const s
             Destination indices) {
   const Wanted places{indices, kLong};
   if (reduction.count() <= kMaxPositions) return reduction.run_pair<math::FirstExtreme<Which>>(line, values, places);
+  check_no_write_in_trace(reduction.op(), indices);
+  const Untraced untraced(reduction.op(), line);
   const auto [best, where] = search_in_parts<Which>(reduction.op(), line, dim);
   return reduction.deliver({best, where}, values, places);
 }
@@ -57,14 +60,20 @@ Pair extreme_along(const char* op, Destination values, Destination indices, cons
   return search<Which>(reduction, self, dim, Wanted{values, self.dtype()}, indices);
 }
 
+/// Positions count in logical order, so that has to be the order in memory. The leading ones keep the rank.
+Tensor as_line(const char* op, const Tensor& self) {
+  if (description_of(op, self).rank() <= 1) return self;
+  Dims sizes(self.dim(), 1);
+  sizes.back() = self.numel();
+  const Untraced untraced(op, self);
+  return self.reshape(sizes);
+}
+
 template <End Which>
 Tensor position(const char* op, Destination destination, const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
   if (dim)
     return std::get<1>(search<Which>(Reduction(op, self, IntArrayRef(*dim), keepdim), self, *dim, {}, destination));
-  // Positions count in logical order, so that has to be the order in memory. The leading ones keep the rank.
-  Dims sizes(std::max<int64_t>(impl_of(op, self).rank(), 1), 1);
-  sizes.back() = self.numel();
-  const Tensor line = self.dim() == 0 ? self : self.reshape(sizes);
+  const Tensor line = as_line(op, self);
   return std::get<1>(search<Which>(Reduction(op, line, IntArrayRef(), keepdim), line, -1, {}, destination));
 }
 

@@ -120,7 +120,7 @@ void Factorisation::run_kernel() {
   for (int slot = 0; slot < math::kSlots; ++slot) {
     if (results_[slot].output) call_.results[slot] = flattened(open(results_[slot]));
   }
-  backend(site_.device).solvers().factorise(site_, call_);
+  backend(site_).solvers().factorise(site_, call_);
 }
 
 void Factorisation::run_library() {
@@ -147,7 +147,7 @@ Factors Factorisation::run() {
   if (call_.count == 0 || inputs_[0].numel() == 0 || (inputs_[1].defined() && inputs_[1].numel() == 0)) {
     fill_trivially();
   } else {
-    backend(site_.device).solvers().has_kernel(call_) ? run_kernel() : run_library();
+    backend(site_).solvers().has_kernel(call_) ? run_kernel() : run_library();
   }
   Factors fresh;
   for (int slot = 0; slot < math::kSlots; ++slot) {

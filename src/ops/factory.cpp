@@ -3,28 +3,33 @@
 #include "src/core/scalar.h"
 #include "src/ops/copy.h"
 #include "src/ops/target.h"
+#include "src/ops/trace.h"
 
 namespace tensor {
 namespace {
 
-Tensor make_full(const Target& target, IntArrayRef sizes, const Scalar& value) {
-  const Dims strides = dense_strides(target.site.op, sizes, target.format);
+Tensor fill_new(const Target& target, IntArrayRef sizes, IntArrayRef strides, const Scalar& value) {
   check_fits(target.site.op, value, target.dtype);
+  if (Trace* trace = active_trace; trace != nullptr && target.destination.tensor == nullptr && !target.pinned)
+    return trace->add_copy(target.site, trace->value_of(compute_number(value, target.dtype)), target.dtype, sizes,
+                           strides);
   Output output(target.site, target.destination, sizes, target.dtype);
   if (target.pinned) output.pin();
   fill_elements(target.site, output.open(strides), value);
   return output.close();
 }
 
+Tensor make_full(const Target& target, IntArrayRef sizes, const Scalar& value) {
+  return fill_new(target, sizes, dense_strides(target.site.op, sizes, target.format), value);
+}
+
 Tensor make_like(const char* op, const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format,
                  const std::optional<Scalar>& value) {
-  const TensorImpl& model = impl_of(op, self);
+  const TensorImpl& model = description_of(op, self);
   const Target target = fresh_like(op, self, options, format);
-  if (value) check_fits(op, *value, target.dtype);
-  Tensor result = allocate(op, model.sizes(), strides_like(op, model, target.format), target.dtype, target.site.device,
-                           target.pinned);
-  if (value) fill_elements(target.site, impl_of(op, result).view(), *value);
-  return result;
+  const Dims strides = strides_like(op, model, target.format);
+  if (value) return fill_new(target, model.sizes(), strides, *value);
+  return allocate(op, model.sizes(), strides, target.dtype, target.site.device, target.pinned);
 }
 
 Tensor make_sequence(const Target& target, const math::Sequence& values) {
@@ -37,7 +42,7 @@ Tensor make_sequence(const Target& target, const math::Sequence& values) {
   if (target.pinned) output.pin();
   if (out != nullptr && !out->is_contiguous()) output.stage();
   const View view = output.open();
-  if (values.size > 0) backend(target.site.device).sequence(target.site, view, values);
+  if (values.size > 0) backend(target.site).sequence(target.site, view, values);
   return output.close();
 }
 
@@ -83,6 +88,7 @@ Tensor make_linspace(const Target& target, const Scalar& start, const Scalar& en
 }
 
 Tensor make_eye(const Target& target, int64_t rows, int64_t columns) {
+  check_not_tracing(target.site.op);
   Tensor result = make_full(target, {rows, columns}, 0);
   (result.defined() ? result : *target.destination.tensor).diagonal().fill_(1);
   return result;

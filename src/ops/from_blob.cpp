@@ -37,7 +37,7 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, Deleter del
     if (reinterpret_cast<uintptr_t>(data) % elementSize(dtype) != 0) {
       fail(site.op, "the address ", data, " is not aligned for ", dtype);
     }
-    backend(site.device).check_address(site, data);
+    backend(site).check_address(site, data);
   }
   const StorageHandle storage(new StorageImpl(Memory(data, nullptr, nullptr), bytes, site.device, /*owned=*/false));
   Tensor result = make_tensor(storage, dtype, 0, sizes, strides);

@@ -122,9 +122,8 @@ Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_si
   const Tensor ends = repeats.cumsum(0);
   const int64_t total = output_size ? *output_size : checked_total(repeats, ends);
   Tensor result = allocate(kRepeat, total, counts.dtype, site.device);
-  backend(site.device)
-      .number_runs(
-          site, {impl_of(kRepeat, ends).data(), counts.numel(), impl_of(kRepeat, result).data(), counts.dtype, total});
+  backend(site).number_runs(
+      site, {impl_of(kRepeat, ends).data(), counts.numel(), impl_of(kRepeat, result).data(), counts.dtype, total});
   return result;
 }
 

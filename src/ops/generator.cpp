@@ -129,6 +129,8 @@ void cuda::manual_seed_all(uint64_t seed) {
 }
 
 math::RandomSource take_words(const Site& site, const OptionalGenerator& generator) {
+  // A call that is going to be refused draws nothing.
+  check_not_tracing(site.op);
   GeneratorImpl& chosen =
       generator && generator->defined() ? *detail::Access::impl(*generator) : default_of(site.device);
   Capture* capture = Capture::active();

@@ -104,7 +104,7 @@ class Lookup {
         call.axes[used - 1] = {view_.sizes()[entry.dim], stride_of(entry) / unit, /*from_end=*/true};
       }
       call.loop = plan_loop(index_sizes_, {operands, used});
-      backend(site_.device).locate(site_, call);
+      backend(site_).locate(site_, call);
     }
     return found;
   }

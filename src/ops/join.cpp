@@ -31,7 +31,7 @@ class Join {
     for (size_t i = 0; destination.tensor != nullptr && i < tensors_.size(); ++i)
       output.protect(impl_of(site_.op, tensors_[i]));
     const View result = output.open(dense_strides(site_.op, sizes_, format_));
-    if (!parts_.empty()) backend(site_.device).join(site_, {result, dim_, parts_, stacked_});
+    if (!parts_.empty()) backend(site_).join(site_, {result, dim_, parts_, stacked_});
     return output.close();
   }
 

@@ -234,8 +234,8 @@ void draw(const Site& site, const ChosenLaw& chosen, const math::RandomSource& s
   const auto view_of = [](const TensorImpl* tensor) { return tensor != nullptr ? tensor->view() : View(); };
   const View views[] = {
       {nullptr, kByte, output.sizes, positions}, output, view_of(chosen.tensors[0]), view_of(chosen.tensors[1])};
-  backend(site.device)
-      .draw(site, {chosen.distribution, chosen.law, source, plan_loop(output.sizes, {views, std::size(views)})});
+  backend(site).draw(site,
+                     {chosen.distribution, chosen.law, source, plan_loop(output.sizes, {views, std::size(views)})});
 }
 
 }  // namespace tensor

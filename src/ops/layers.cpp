@@ -32,11 +32,10 @@ Tensor normalise(const char* op, Normalisation kind, Destination destination, co
   const bool readable = strides && (inner > 1 ? (*strides)[2] == 1 : length == 1 || (*strides)[1] == 1);
   const Tensor input = readable ? self : self.contiguous();
   const auto data_of = [&](const Tensor& tensor) { return tensor.defined() ? impl_of(op, tensor).data() : nullptr; };
-  backend(site.device)
-      .normalise(site, kind, given.dtype,
-                 {data_of(input), result.data, outer, length, inner, readable ? (*strides)[0] : length * inner,
-                  readable && inner > 1 ? (*strides)[1] : inner, data_of(affine.weight), data_of(affine.bias),
-                  affine.epsilon});
+  backend(site).normalise(
+      site, kind, given.dtype,
+      {data_of(input), result.data, outer, length, inner, readable ? (*strides)[0] : length * inner,
+       readable && inner > 1 ? (*strides)[1] : inner, data_of(affine.weight), data_of(affine.bias), affine.epsilon});
   return output.close();
 }
 
@@ -100,7 +99,8 @@ Tensor pool(const Tensor& self, IntArrayRef size) {
     std::ranges::copy(images.strides(), pooling.strides);
     std::ranges::copy(sizes, pooling.result_sizes);
     std::ranges::copy(result.strides(), pooling.result_strides);
-    backend(given.device()).pool({kOp, given.device()}, given.dtype, pooling);
+    const Site site{kOp, given.device()};
+    backend(site).pool(site, given.dtype, pooling);
   }
   return given.rank() == 3 ? result.squeeze(0) : result;
 }

@@ -38,7 +38,7 @@ Tensor reorthogonalised(const Tensor& vectors) {
 class LibraryFactorisation {
  public:
   LibraryFactorisation(const Site& site, const math::MethodShape& shape, IntArrayRef batch, const Tensor& a)
-      : site_(site), solvers_(backend(site.device).solvers()), shape_(shape), batch_(batch), a_(a) {}
+      : site_(site), solvers_(backend(site).solvers()), shape_(shape), batch_(batch), a_(a) {}
 
   Factors lu() const {
     const Tensor factors = working_copy(a_);

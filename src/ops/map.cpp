@@ -2,6 +2,7 @@
 
 #include "src/core/promotion.h"
 #include "src/core/scalar.h"
+#include "src/ops/trace.h"
 
 namespace tensor {
 namespace {
@@ -11,14 +12,14 @@ class Inputs {
  public:
   Inputs(const Map& map, Destination destination) : map_(map), site_{map.op, kCPU} {
     bool placed = destination.tensor != nullptr;
-    if (placed) site_.device = impl_of(map.op, *destination.tensor).device();
+    if (placed) site_.device = description_of(map.op, *destination.tensor).device();
     bool any_tensor = placed;
     for (size_t i = 0; i < map.inputs.size(); ++i) {
       if (!map.inputs[i].is_tensor()) continue;
       any_tensor = true;
-      const TensorImpl& tensor = impl_of(map.op, map.inputs[i].tensor());
+      const TensorImpl& tensor = description_of(map.op, map.inputs[i].tensor());
       // A 0-dimensional CPU tensor travels by value, and so goes with operands on any device.
-      if (tensor.rank() == 0 && tensor.device().is_cpu()) continue;
+      if (tensor.rank() == 0 && tensor.device().is_cpu() && !tensor.is_pending()) continue;
       if (!std::exchange(placed, true)) site_.device = tensor.device();
       admit_input(site_, tensor);
       add_tensor(i, tensor);
@@ -61,7 +62,8 @@ class Inputs {
       const Operand& input = map_.inputs[i];
       if (input.is_number() && rule.checked_numbers && !isFloatingType(dtype))
         check_fits(site_.op, input.number(), held_as);
-      numbers[i] = compute_number(input.is_number() ? input.number() : input.tensor().item(), held_as);
+      numbers[i] = compute_number(
+          input.is_number() ? input.number() : load_scalar(input.tensor().data_ptr(), input.tensor().dtype()), held_as);
     }
   }
 
@@ -77,6 +79,11 @@ class Inputs {
       if (tensors_[i] != nullptr) views[i + 1] = tensors_[i]->view();
     }
     return plan_loop(result.sizes, {views, map_.inputs.size() + 1});
+  }
+
+  void add_to(Step& step, Trace& trace, const math::Number (&numbers)[math::kMaxInputs]) const {
+    for (size_t i = 0; i < map_.inputs.size(); ++i)
+      step.push_back(tensors_[i] != nullptr ? trace.value_of(site_.op, *tensors_[i]) : trace.value_of(numbers[i]));
   }
 
  private:
@@ -112,13 +119,50 @@ ScalarType common_dtype(const Map& map) {
   return dtype;
 }
 
+ScalarType result_dtype_of(const Map& map, ScalarType dtype) {
+  return map.result.value_or(map.function.signature.predicate ? kBool : dtype);
+}
+
+math::Number parameter_of(const Scalar& parameter, ScalarType dtype) {
+  return compute_number(parameter, math::compute_dtype(dtype));
+}
+
+/// A kernel computes only the steps of its own GPU.
+void realise_foreign_inputs(Trace& trace, const Map& map, Destination destination) {
+  const auto device_of = [&](const Tensor& tensor) { return description_of(map.op, tensor).device(); };
+  const auto realise_off = [&](Device device) {
+    if (device.is_cpu()) return;
+    for (const Operand& input : map.inputs) {
+      if (input.is_tensor() && device_of(input.tensor()) != device) trace.realise(map.op, input.tensor());
+    }
+  };
+  for (const Operand& input : map.inputs) {
+    if (input.is_tensor()) realise_off(device_of(input.tensor()));
+  }
+  if (destination.tensor != nullptr) realise_off(device_of(*destination.tensor));
+}
+
+Tensor record(Trace& trace, const Map& map, Destination destination, ScalarType dtype) {
+  realise_foreign_inputs(trace, map, destination);
+  Inputs inputs(map, destination);
+  math::Number numbers[math::kMaxInputs];
+  inputs.read_numbers(dtype, numbers);
+  Step step{map.op, &map.function, inputs.loop_dtype(dtype), result_dtype_of(map, dtype)};
+  inputs.add_to(step, trace, numbers);
+  for (const Scalar& parameter : map.parameters) step.push_back(trace.value_of(parameter_of(parameter, dtype)));
+  if (destination.tensor == nullptr)
+    return trace.add(step, inputs.site().device, inputs.sizes(), inputs.result_strides());
+  trace.assign(*destination.tensor, step, inputs.site().device, inputs.sizes());
+  return {};
+}
+
 }  // namespace
 
 ScalarType promote(const char* op, ArrayRef<Operand> operands) {
   Promotion promotion;
   for (const Operand& operand : operands) {
     if (operand.is_tensor()) {
-      const TensorImpl& tensor = impl_of(op, operand.tensor());
+      const TensorImpl& tensor = description_of(op, operand.tensor());
       promotion.add_tensor(tensor.dtype, tensor.rank());
     } else if (operand.is_number()) {
       promotion.add_number(operand.number());
@@ -138,11 +182,12 @@ void check_factor(const char* op, const Scalar& factor, ScalarType dtype) {
 
 Tensor run(const Map& map, Destination destination) {
   const ScalarType dtype = common_dtype(map);
+  if (Trace* trace = active_trace) return record(*trace, map, destination, dtype);
   Inputs inputs(map, destination);
   math::Number numbers[math::kMaxInputs];
   inputs.read_numbers(dtype, numbers);
 
-  const ScalarType result_dtype = map.result.value_or(map.function.signature.predicate ? kBool : dtype);
+  const ScalarType result_dtype = result_dtype_of(map, dtype);
   Output output(inputs.site(), destination, inputs.sizes(), result_dtype, Output::Cast::kAllowed);
   const ScalarType loop_dtype = inputs.loop_dtype(dtype);
   // That loop would not round to `dtype` on its way to an output of another one.
@@ -151,10 +196,9 @@ Tensor run(const Map& map, Destination destination) {
   const View result = output.open(inputs.result_strides());
   if (std::ranges::find(result.sizes, 0) == result.sizes.end()) {
     MapCall call{map.function, loop_dtype, inputs.plan(result), {numbers[0], numbers[1], numbers[2]}};
-    for (size_t i = 0; i < map.parameters.size(); ++i) {
-      call.parameters.values[i] = compute_number(map.parameters[i], math::compute_dtype(dtype));
-    }
-    backend(inputs.site().device).map(inputs.site(), call);
+    for (size_t i = 0; i < map.parameters.size(); ++i)
+      call.parameters.values[i] = parameter_of(map.parameters[i], dtype);
+    backend(inputs.site()).map(inputs.site(), call);
   }
   return output.close();
 }

@@ -13,7 +13,7 @@ Selection survey(const Site& site, const Tensor& mask, bool counts) {
   if (mask.numel() == 0) return {};
   if (counts && site.device.is_cuda()) check_may_wait(site.op);
   const Tensor bools = mask.to(kBool, /*non_blocking=*/false, /*copy=*/false, MemoryFormat::Contiguous);
-  return backend(site.device).survey(site, impl_of(site.op, bools).data(), mask.numel(), counts);
+  return backend(site).survey(site, impl_of(site.op, bools).data(), mask.numel(), counts);
 }
 
 /// A loop over `view` in logical order.
@@ -33,7 +33,7 @@ Tensor write_coordinates(const Site& site, Output& output, const View& rows, con
   CompactCall call{Kind::kCoordinates, {}, rows.data, rows.strides[0] * rows.element_bytes(), rows.sizes[0], filler};
   for (int64_t dim = std::ssize(sizes); dim-- > 0;)
     call.spread.dims[call.spread.rank++] = {sizes[dim], {dim * rows.strides[1] * rows.element_bytes()}};
-  backend(site.device).compact(site, selection, call);
+  backend(site).compact(site, selection, call);
   return output.close();
 }
 
@@ -61,7 +61,7 @@ Tensor masked_scatter_to(Destination destination, const Tensor& self, const Tens
     throw_if_fault(kOp, {math::FaultKind::kSourceTooShort, selection.count, packed.numel()});
   const View result = update.open();
   if (selection.size == 0) return update.close();
-  backend(self.device())
+  backend(update.site())
       .compact(update.site(), selection,
                {Kind::kUnpack, in_logical_order(kOp, result), impl_of(kOp, packed).data(),
                 packed.stride(0) * packed.element_size(), packed.numel()});
@@ -71,7 +71,7 @@ Tensor masked_scatter_to(Destination destination, const Tensor& self, const Tens
 }  // namespace
 
 void check_mask(const char* op, const Tensor& mask) {
-  if (impl_of(op, mask).dtype != kBool) fail(op, "the mask must be bool, but is ", mask.dtype());
+  if (description_of(op, mask).dtype != kBool) fail(op, "the mask must be bool, but is ", mask.dtype());
 }
 
 Tensor select_masked(const char* op, Destination destination, const Tensor& self, const Tensor& mask) {
@@ -93,9 +93,8 @@ Tensor select_masked(const char* op, Destination destination, const Tensor& self
     source = source.contiguous();
     spread = in_logical_order(op, impl_of(op, source).view());
   }
-  backend(site.device)
-      .compact(site, selection,
-               {Kind::kPack, spread, packed.data, packed.strides[0] * packed.element_bytes(), selection.count});
+  backend(site).compact(
+      site, selection, {Kind::kPack, spread, packed.data, packed.strides[0] * packed.element_bytes(), selection.count});
   return output.close();
 }
 

@@ -37,7 +37,7 @@ Tensor cross_to(Destination destination, const Tensor& a, const Tensor& b, std::
   ProductCall call{{1, 3, 3, {}, {}, {}}, plan_loop(batch, {views, std::size(views)})};
   for (size_t i = 0; i < std::size(views); ++i)
     call.steps[i].column = views[i].strides[along] * views[i].element_bytes();
-  backend(site.device).cross(site, call);
+  backend(site).cross(site, call);
   return output.close();
 }
 
@@ -70,9 +70,8 @@ Tensor triangle_to(const char* op, Destination destination, const Tensor& self, 
   const Dims sizes{rows, columns};
   const Dims strides{-1, 1};
   const View mask{impl_of(op, flags).data() + (rows - 1) * result.element_bytes(), input.dtype, sizes, strides};
-  backend(site.device)
-      .map(site,
-           {math::kFunction<math::Where>, input.dtype, plan_loop(result.sizes, {result, mask, input.view(), View()})});
+  backend(site).map(
+      site, {math::kFunction<math::Where>, input.dtype, plan_loop(result.sizes, {result, mask, input.view(), View()})});
   return output.close();
 }
 

@@ -36,7 +36,7 @@ Tensor norm_to(Destination destination, const Tensor& self, const std::optional<
 }
 
 Tensor renorm_to(Destination destination, const Tensor& self, const Scalar& p, int64_t dim, const Scalar& maxnorm) {
-  const TensorImpl& input = impl_of("renorm", self);
+  const TensorImpl& input = description_of("renorm", self);
   if (input.rank() < 2) fail("renorm", "needs at least 2 dimensions, but the sizes are ", input.sizes());
   if (!(p.toDouble() > 0 && maxnorm.toDouble() >= 0))
     fail("renorm", "needs p > 0 and maxnorm >= 0, but got ", p, " and ", maxnorm);

@@ -13,19 +13,22 @@ void check_writable(const char* op, const TensorImpl& tensor) {
   }
 }
 
+void check_holds(const Site& site, const TensorImpl& target, IntArrayRef sizes, ScalarType dtype, Output::Cast cast,
+                 bool resizable) {
+  check_device(site, target);
+  if (cast == Output::Cast::kAllowed ? !canCast(dtype, target.dtype) : dtype != target.dtype)
+    fail(site.op, "cannot write a result of dtype ", dtype, " to a tensor of dtype ", target.dtype);
+  if (target.sizes() != sizes && !(resizable && target.numel() == 0))
+    fail(site.op, "cannot write a result of sizes ", sizes, " to a tensor of sizes ", target.sizes());
+}
+
 Output::Output(const Site& site, Destination destination, IntArrayRef sizes, ScalarType dtype, Cast cast)
     : site_(site), sizes_(sizes), dtype_(dtype) {
   if (destination.tensor == nullptr) return;
   target_ = &impl_of(site.op, *destination.tensor);
-  check_device(site, *target_);
-  if (cast == Cast::kAllowed ? !canCast(dtype, target_->dtype) : dtype != target_->dtype) {
-    fail(site.op, "cannot write a result of dtype ", dtype, " to a tensor of dtype ", target_->dtype);
-  }
+  check_holds(site, *target_, sizes, dtype, cast, destination.resizable);
   dtype_ = target_->dtype;
   resizes_ = target_->sizes() != sizes;
-  if (resizes_ && !(destination.resizable && target_->numel() == 0)) {
-    fail(site.op, "cannot write a result of sizes ", sizes, " to a tensor of sizes ", target_->sizes());
-  }
   if (resizes_) {
     check_room(site.op, *target_->storage.get(),
                checked_extent(site.op, sizes, dense_strides(site.op, sizes), target_->offset, dtype_));

@@ -104,6 +104,10 @@ class Output {
   Tensor allocated_;
 };
 
+/// Throws unless `target` can take a result, if need be by growing from empty.
+void check_holds(const Site& site, const TensorImpl& target, IntArrayRef sizes, ScalarType dtype, Output::Cast cast,
+                 bool resizable);
+
 /// Hands over a result that was computed in a tensor of its own.
 Tensor deliver(const char* op, Destination destination, const Tensor& result);
 

@@ -76,7 +76,7 @@ bool Picks::plan(IndexCall& call, const View& values, const View& table) const {
 }
 
 void Picks::gather(const View& values, const View& table) const {
-  if (IndexCall call; plan(call, values, table)) backend(site_.device).gather(site_, call);
+  if (IndexCall call; plan(call, values, table)) backend(site_).gather(site_, call);
 }
 
 void Picks::scatter(const View& table, const ScatterValues& values) const {
@@ -86,7 +86,7 @@ void Picks::scatter(const View& table, const ScatterValues& values) const {
   call.number = stored_number(values.number, table.dtype);
   call.factor = stored_number(values.factor, isFloatingType(table.dtype) ? kDouble : kLong);
   call.deterministic = is_deterministic();
-  backend(site_.device).scatter(site_, call);
+  backend(site_).scatter(site_, call);
 }
 
 }  // namespace tensor

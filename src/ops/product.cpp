@@ -71,8 +71,7 @@ bool try_blas(const Site& site, ProductCall call) {
   if (given->transposed) call.transpose();
   const std::optional<BlasMatrix> left = as_blas(call, ProductCall::kLeft);
   const std::optional<BlasMatrix> right = as_blas(call, ProductCall::kRight);
-  return left && right &&
-         backend(site.device).gemm(site, {call, {given->leading_stride, false}, *left, *right, allow_tf32()});
+  return left && right && backend(site).gemm(site, {call, {given->leading_stride, false}, *left, *right, allow_tf32()});
 }
 
 bool is_by_columns(const Matrices& matrices) {
@@ -183,8 +182,8 @@ bool allow_tf32() { return tf32_allowed.load(std::memory_order_relaxed); }
 void compute(const Site& site, Product& product) {
   const ProductCall call = plan(product);
   const ProductRoute route =
-      call.distance || !isFloatingType(call.dtype()) ? ProductRoute{true} : backend(site.device).route(call);
-  route.own_kernel ? backend(site.device).multiply(site, call) : compute_by_blas(site, product, call, route);
+      call.distance || !isFloatingType(call.dtype()) ? ProductRoute{true} : backend(site).route(call);
+  route.own_kernel ? backend(site).multiply(site, call) : compute_by_blas(site, product, call, route);
 }
 
 }  // namespace tensor

@@ -76,8 +76,7 @@ Tensor make_permutation(const Target& target, int64_t size, const OptionalGenera
   output.keep_contiguous();
   const View view = output.open();
   const math::RandomSource source = take_words(target.site, generator);
-  if (size > 0)
-    backend(target.site.device).shuffle(target.site, {math::Shuffle::of(size), source, view.data, view.dtype});
+  if (size > 0) backend(target.site).shuffle(target.site, {math::Shuffle::of(size), source, view.data, view.dtype});
   return output.close();
 }
 

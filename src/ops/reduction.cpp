@@ -1,8 +1,23 @@
 #include "src/ops/reduction.h"
 
 #include "src/core/elements.h"
+#include "src/ops/trace.h"
 
 namespace tensor {
+namespace {
+
+template <int Capacity>
+bool fits_kernels(const BasicReduceCall<Capacity>& call) {
+  return call.kept.rank <= kMaxReduceRank && call.reduced.rank <= kMaxReduceRank;
+}
+
+/// The input with the most bytes to read.
+int lead_of(ArrayRef<View> inputs) {
+  const auto bytes = [](const View& input) { return checked_numel("", distinct_sizes(input)) * input.element_bytes(); };
+  return inputs.size() == 1 ? 0 : static_cast<int>(std::ranges::max_element(inputs, {}, bytes) - inputs.begin());
+}
+
+}  // namespace
 
 /// The Outputs of the results that are wanted.
 class Reduction::Outputs {
@@ -36,7 +51,7 @@ class Reduction::Outputs {
 };
 
 Reduction::Reduction(const char* op, const Tensor& self, DimSet dims, bool keepdim)
-    : site_{op, impl_of(op, self).device()}, dims_(dims), keepdim_(keepdim) {
+    : site_{op, description_of(op, self).device()}, dims_(dims), keepdim_(keepdim) {
   const IntArrayRef sizes = self.sizes();
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (dims[dim]) count_ *= sizes[dim];
@@ -45,7 +60,8 @@ Reduction::Reduction(const char* op, const Tensor& self, DimSet dims, bool keepd
 }
 
 Reduction::Reduction(const char* op, const Tensor& self, IntArrayRef dims, bool keepdim)
-    : Reduction(op, self, dims.empty() ? DimSet().set() : wrap_dims(op, dims, impl_of(op, self).rank()), keepdim) {}
+    : Reduction(op, self, dims.empty() ? DimSet().set() : wrap_dims(op, dims, description_of(op, self).rank()),
+                keepdim) {}
 
 Dims Reduction::pick(IntArrayRef values, bool reduced) const {
   Dims picked;
@@ -55,22 +71,60 @@ Dims Reduction::pick(IntArrayRef values, bool reduced) const {
   return picked;
 }
 
-ReduceCall Reduction::plan(int reducer, const View& input, const View (&results)[math::kMaxResults]) const {
-  const Dims kept_sizes = pick(input.sizes, /*reduced=*/false);
-  const Dims reduced_sizes = pick(input.sizes, /*reduced=*/true);
-  Dims strides[1 + math::kMaxResults];
-  strides[0] = pick(input.strides, /*reduced=*/false);
-  View kept[1 + math::kMaxResults] = {{input.data, input.dtype, kept_sizes, strides[0]}};
+template <int Capacity>
+BasicReduceCall<Capacity> Reduction::plan(int reducer, ArrayRef<View> inputs, const View (&results)[math::kMaxResults],
+                                          const math::ReduceParameters& parameters) const {
+  const size_t count = inputs.size();
+  const Dims kept_sizes = pick(inputs[0].sizes, /*reduced=*/false);
+  const Dims reduced_sizes = pick(inputs[0].sizes, /*reduced=*/true);
+  Dims kept_strides[Capacity];
+  Dims reduced_strides[Capacity];
+  View kept[Capacity];
+  View reduced[Capacity];
+  for (size_t i = 0; i < count; ++i) {
+    kept_strides[i] = pick(inputs[i].strides, /*reduced=*/false);
+    reduced_strides[i] = pick(inputs[i].strides, /*reduced=*/true);
+    kept[i] = {inputs[i].data, inputs[i].dtype, kept_sizes, kept_strides[i]};
+    reduced[i] = {inputs[i].data, inputs[i].dtype, reduced_sizes, reduced_strides[i]};
+  }
   for (int i = 0; i < math::kMaxResults; ++i) {
     if (results[i].data == nullptr) continue;
-    strides[i + 1] = keepdim_ ? pick(results[i].strides, /*reduced=*/false) : Dims(results[i].strides);
-    kept[i + 1] = {results[i].data, results[i].dtype, kept_sizes, strides[i + 1]};
+    kept_strides[count + i] = keepdim_ ? pick(results[i].strides, /*reduced=*/false) : Dims(results[i].strides);
+    kept[count + i] = {results[i].data, results[i].dtype, kept_sizes, kept_strides[count + i]};
   }
-  const Dims reduced_strides = pick(input.strides, /*reduced=*/true);
-  return {reducer,
-          plan_loop(kept_sizes, kept),
-          plan_loop(reduced_sizes, View{input.data, input.dtype, reduced_sizes, reduced_strides}),
-          {}};
+
+  // The first operand orders a loop, but the inputs keep their places, so that sizes do not change a fused program.
+  const int lead = lead_of(inputs);
+  std::swap(kept[0], kept[lead]);
+  std::swap(reduced[0], reduced[lead]);
+  BasicReduceCall<Capacity> call{reducer, plan_loop<Capacity>(kept_sizes, {kept, count + math::kMaxResults}),
+                                 plan_loop<Capacity>(reduced_sizes, {reduced, count}), parameters, lead};
+  swap_operands(call.kept, 0, lead);
+  swap_operands(call.reduced, 0, lead);
+  return call;
+}
+
+std::optional<Reduction::Pair> Reduction::run_fused(const Trace& trace, int reducer, TensorImpl& input,
+                                                    const Requests& wanted,
+                                                    const math::ReduceParameters& parameters) const {
+  if (!input.is_pending() || input.numel() == 0) return std::nullopt;
+  Computation terms = trace.computation_of(op(), &input);
+  if (terms.inputs.empty() || terms.inputs.size() > kMaxReducedInputs) return std::nullopt;
+  Dims strides[kMaxReducedInputs];
+  for (size_t i = 0; i < terms.inputs.size(); ++i) {
+    View& view = terms.inputs[i];
+    strides[i] = broadcast_strides(view.sizes, view.strides, input.sizes().size());
+    view = {view.data, view.dtype, input.sizes(), strides[i]};
+  }
+
+  const Untraced untraced;
+  Outputs outputs(*this, wanted);
+  View results[math::kMaxResults];
+  outputs.for_each([&](int i, Output& output) { results[i] = output.open(); });
+  const FusedReduceCall call = plan<kMaxFusedOperands>(reducer, terms.inputs, results, parameters);
+  if (!fits_kernels(call)) return std::nullopt;
+  backend(terms.site).reduce_fused(terms.site, terms.program, call);
+  return outputs.close();
 }
 
 /// A copy in which the kept dimensions merge into one, and so do the reduced ones.
@@ -86,6 +140,14 @@ Tensor Reduction::compacted(const Tensor& input) const {
 
 Reduction::Pair Reduction::run_reducer(int reducer, const Tensor& input, const Requests& wanted,
                                        const math::ReduceParameters& parameters) const {
+  if (const Trace* trace = active_trace) {
+    for (const std::optional<Wanted>& result : wanted)
+      check_no_write_in_trace(op(), result.value_or(Wanted{}).destination);
+    if (auto results = run_fused(*trace, reducer, description_of(op(), input), wanted, parameters))
+      return std::move(*results);
+    const Untraced untraced(op(), input);
+    return run_reducer(reducer, input, wanted, parameters);
+  }
   const TensorImpl& source = impl_of(op(), input);
   const std::optional<Scalar> if_empty = wanted[0].value_or(Wanted{}).if_empty;
   if (count_ == 0 && !if_empty) fail(op(), "cannot reduce a dimension of size 0 in ", source.sizes());
@@ -99,10 +161,8 @@ Reduction::Pair Reduction::run_reducer(int reducer, const Tensor& input, const R
     return outputs.close();
   }
 
-  ReduceCall call = plan(reducer, source.view(), results);
-  if (call.kept.rank <= kMaxReduceRank && call.reduced.rank <= kMaxReduceRank) {
-    call.parameters = parameters;
-    backend(site_.device).reduce(site_, call);
+  if (const ReduceCall call = plan<kMaxOperands>(reducer, source.view(), results, parameters); fits_kernels(call)) {
+    backend(site_).reduce(site_, call);
     return outputs.close();
   }
 

@@ -58,7 +58,13 @@ class Reduction {
                    const math::ReduceParameters& parameters) const;
   /// Those of one value for each dimension of the input that belong to reduced, or to kept, dimensions.
   Dims pick(IntArrayRef values, bool reduced) const;
-  ReduceCall plan(int reducer, const View& input, const View (&results)[math::kMaxResults]) const;
+  /// The inputs have the sizes of the tensor that is reduced.
+  template <int Capacity>
+  BasicReduceCall<Capacity> plan(int reducer, ArrayRef<View> inputs, const View (&results)[math::kMaxResults],
+                                 const math::ReduceParameters& parameters) const;
+  /// Reduces a pending tensor as it is computed, unless that has too many inputs or dimensions, or none.
+  std::optional<Pair> run_fused(const Trace& trace, int reducer, TensorImpl& input, const Requests& wanted,
+                                const math::ReduceParameters& parameters) const;
   Tensor compacted(const Tensor& input) const;
 
   Site site_;

@@ -12,7 +12,7 @@ void grow(const char* op, StorageImpl& storage, int64_t bytes) {
   const Site site{op, storage.device};
   Memory larger = allocate_memory(op, bytes, storage.device, storage.pinned);
   if (storage.bytes > 0) {
-    backend(site.device).copy_bytes(site, larger.data(), storage.memory.data(), storage.bytes);
+    backend(site).copy_bytes(site, larger.data(), storage.memory.data(), storage.bytes);
   }
   storage.memory = std::move(larger);
   storage.bytes = bytes;

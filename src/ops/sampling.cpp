@@ -16,11 +16,10 @@ void draw_with_replacement(const Site& site, const Tensor& weights, int64_t coun
   const View rows = impl_of(site.op, matrix).view();
   const Tensor peaks = rows.dtype == kDouble ? matrix.amax(1) : Tensor();
   const auto* peak_data = peaks.defined() ? reinterpret_cast<const double*>(impl_of(site.op, peaks).data()) : nullptr;
-  backend(site.device)
-      .choose(site, {{rows.data, rows.sizes[0], rows.sizes[1], rows.strides[0] * rows.element_bytes(), peak_data, count,
-                      output},
-                     rows.dtype,
-                     source});
+  backend(site).choose(site, {{rows.data, rows.sizes[0], rows.sizes[1], rows.strides[0] * rows.element_bytes(),
+                               peak_data, count, output},
+                              rows.dtype,
+                              source});
 }
 
 /// The first `count` in an exponential race.
@@ -34,10 +33,9 @@ void draw_distinct(const Site& site, const TensorImpl& weights, int64_t count, c
   draw(site, race_law(weights, dtype), source, times);
   const int64_t length = weights.sizes().back();
   const int64_t rows = weights.numel() / length;
-  backend(site.device)
-      .sort(site, {times.data, dtype, rows, length, length * times.element_bytes(), times.element_bytes(),
-                   /*descending=*/false, math::Wanted::kRanks, 0, count, nullptr, output});
-  backend(site.device).check_races(site, {times.data, dtype, rows, length, output, count});
+  backend(site).sort(site, {times.data, dtype, rows, length, length * times.element_bytes(), times.element_bytes(),
+                            /*descending=*/false, math::Wanted::kRanks, 0, count, nullptr, output});
+  backend(site).check_races(site, {times.data, dtype, rows, length, output, count});
 }
 
 Tensor multinomial_to(Destination destination, const Tensor& self, int64_t count, bool replacement,
@@ -141,7 +139,7 @@ class TokenSampling {
       rows_.rows = view.sizes[0];
       rows_.length = view.sizes[1];
       rows_.row_stride = view.strides[0] * view.element_bytes();
-      backend(site_.device).sample_tokens(site_, {rows_, view.dtype});
+      backend(site_).sample_tokens(site_, {rows_, view.dtype});
     }
     return output_.close();
   }

@@ -38,7 +38,7 @@ void scan_elements(const Site& site, Scan scan, const TensorImpl& input, int64_t
     for (int other = 1; other >= 0; --other)
       call.input_strides[other] = call.input_strides[other + 1] * call.sizes[other + 1];
   }
-  backend(site.device).scan(site, call);
+  backend(site).scan(site, call);
 }
 
 Pair scan_to(const char* op, Scan scan, Destination values_to, Destination positions_to, const Tensor& self,

@@ -39,9 +39,8 @@ Tensor search(const char* op, Destination destination, const Tensor& sorted, con
   output.keep_contiguous();
   const View result = output.open();
   if (const int64_t count = checked_numel(op, sizes); count > 0) {
-    backend(site.device)
-        .search(site, {impl_of(op, elements).data(), length, impl_of(op, values).data(), dtype, count,
-                       outer == 0 ? count : sizes[outer], right, result.data, result.dtype});
+    backend(site).search(site, {impl_of(op, elements).data(), length, impl_of(op, values).data(), dtype, count,
+                                outer == 0 ? count : sizes[outer], right, result.data, result.dtype});
   }
   return output.close();
 }

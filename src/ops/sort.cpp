@@ -120,10 +120,10 @@ class Rows {
       const auto data_of = [](const std::optional<Result>& result) { return result ? result->data() : nullptr; };
       const Tensor matrix = as_matrix(dims);
       const View rows = impl_of(site_.op, matrix).view();
-      backend(site_.device)
-          .sort(site_, {rows.data, rows.dtype, rows.sizes[0], length_, rows.strides[0] * rows.element_bytes(),
-                        rows.strides[1] * rows.element_bytes(), request.descending, request.wanted, request.first,
-                        request.count, data_of(written[0]), reinterpret_cast<int64_t*>(data_of(written[1]))});
+      backend(site_).sort(site_,
+                          {rows.data, rows.dtype, rows.sizes[0], length_, rows.strides[0] * rows.element_bytes(),
+                           rows.strides[1] * rows.element_bytes(), request.descending, request.wanted, request.first,
+                           request.count, data_of(written[0]), reinterpret_cast<int64_t*>(data_of(written[1]))});
       for (const std::optional<Result>& result : written) {
         if (result) result->deliver();
       }

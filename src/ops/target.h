@@ -24,7 +24,7 @@ inline Target fresh(const char* op, const TensorOptions& options, ScalarType fal
 /// Whatever is left open comes from `self`.
 inline Target fresh_like(const char* op, const Tensor& self, const TensorOptions& options,
                          std::optional<MemoryFormat> format) {
-  const TensorImpl& model = impl_of(op, self);
+  const TensorImpl& model = description_of(op, self);
   Target target =
       fresh(op, dtype(model.dtype).device(model.device()).memory_format(MemoryFormat::Preserve).merge_in(options));
   target.format = format.value_or(target.format);

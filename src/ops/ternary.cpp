@@ -6,14 +6,15 @@ namespace tensor {
 namespace {
 
 Tensor where_to(Destination destination, const Tensor& condition, const Operand& a, const Operand& b) {
-  if (impl_of("where", condition).dtype == kByte) return where_to(destination, condition.view(kBool), a, b);
+  if (const TensorImpl& given = description_of("where", condition); given.dtype == kByte)
+    return where_to(destination, given.is_pending() ? condition.to(kBool) : condition.view(kBool), a, b);
   check_mask("where", condition);
   return map<math::Where>(destination, {condition, a, b});
 }
 
 Tensor masked_fill_to(Destination destination, const Tensor& self, const Tensor& mask, const Operand& value) {
   constexpr const char* kOp = "masked_fill";
-  const ScalarType dtype = impl_of(kOp, self).dtype;
+  const ScalarType dtype = description_of(kOp, self).dtype;
   check_mask(kOp, mask);
   const bool narrows = !canCast(promote(kOp, value), dtype);
   if (value.is_number()) check_fits(kOp, value.number(), dtype);
@@ -33,8 +34,8 @@ Tensor masked_fill_to(Destination destination, const Tensor& self, const Tensor&
 }
 
 Tensor lerp_to(Destination destination, const Tensor& start, const Tensor& end, const Operand& weight) {
-  const ScalarType dtype = impl_of("lerp", start).dtype;
-  check_same_dtype("lerp", dtype, impl_of("lerp", end).dtype);
+  const ScalarType dtype = description_of("lerp", start).dtype;
+  check_same_dtype("lerp", dtype, description_of("lerp", end).dtype);
   check_floating("lerp", dtype);
   return map<math::Lerp>(destination, {start, end, weight});
 }

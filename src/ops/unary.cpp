@@ -14,7 +14,7 @@ Tensor square_to(Destination destination, const Tensor& self) {
 /// A test that tells floats apart, and whose answer for every other dtype is `otherwise`.
 template <class Function>
 Tensor classify(const Tensor& self, bool otherwise) {
-  if (!isFloatingType(impl_of(Function::kRule.name, self).dtype)) return full_like(self, otherwise, kBool);
+  if (!isFloatingType(description_of(Function::kRule.name, self).dtype)) return full_like(self, otherwise, kBool);
   return map<Function>({}, {self});
 }
 
@@ -26,7 +26,7 @@ Tensor logit_to(Destination destination, const Tensor& self, std::optional<doubl
 Tensor nan_to_num_to(Destination destination, const Tensor& self, std::optional<double> nan,
                      std::optional<double> posinf, std::optional<double> neginf) {
   double largest = 0;
-  math::dispatch(impl_of("nan_to_num", self).dtype, [&]<class T>() {
+  math::dispatch(description_of("nan_to_num", self).dtype, [&]<class T>() {
     if constexpr (isFloatingType(math::kDtypeOf<T>)) largest = std::numeric_limits<T>::max();
   });
   return map<math::NanToNum>(destination, {self},

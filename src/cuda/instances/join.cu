@@ -8,8 +8,7 @@
 namespace tensor::cuda {
 namespace {
 
-/// Before CUDA 12.1 a kernel's parameters end at 4 KB.
-constexpr int kTables = CUDART_VERSION >= 12010 ? std::size(kernels::kPartTableWords) : 2;
+constexpr int kTables = std::size(kernels::kPartTableWords);
 
 template <int Table>
 const void* smallest_join_kernel(int64_t word_bytes, int64_t table_words) {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "kernels/elementwise/flat.cuh"
-#include "kernels/elementwise/strided.cuh"
-#include "kernels/elementwise/tiled.cuh"
+#include "kernels/elementwise/packet.cuh"
 #include "src/cuda/instances/table.cuh"
 
 namespace tensor::cuda {

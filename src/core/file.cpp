@@ -1,4 +1,4 @@
-#include "src/io/file.h"
+#include "src/core/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <system_error>
 
-namespace tensor::io {
+namespace tensor {
 
 File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
@@ -93,4 +93,4 @@ void ReplacingFile::commit() {
   temporary_.clear();
 }
 
-}  // namespace tensor::io
+}  // namespace tensor

@@ -6,7 +6,7 @@
 
 #include "src/core/fail.h"
 
-namespace tensor::io {
+namespace tensor {
 
 /// An open file whose errors name the operation and the path.
 class File {
@@ -63,4 +63,4 @@ class ReplacingFile : public File {
   std::string temporary_;
 };
 
-}  // namespace tensor::io
+}  // namespace tensor

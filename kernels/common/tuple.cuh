@@ -1,0 +1,64 @@
+#pragma once
+
+// Values of several types, such as one pack of each operand, that stay in registers.
+
+#include <utility>
+
+#include "kernels/math/portable.h"
+
+namespace tensor::kernels {
+
+template <size_t Index, class T>
+struct Field {
+  T value;
+};
+
+template <class Indices, class... Types>
+struct Fields;
+
+template <size_t... Index, class... Types>
+struct Fields<std::index_sequence<Index...>, Types...> : Field<Index, Types>... {};
+
+template <class... Types>
+using Tuple = Fields<std::make_index_sequence<sizeof...(Types)>, Types...>;
+
+template <size_t Index, class T>
+TENSOR_INLINE T& get(Field<Index, T>& field) {
+  return field.value;
+}
+
+template <size_t Index, class T>
+TENSOR_INLINE const T& get(const Field<Index, T>& field) {
+  return field.value;
+}
+
+template <class... Types>
+TENSOR_INLINE Tuple<Types...> tuple_of(Types... values) {
+  return {{values}...};
+}
+
+/// What kernels need of the types of their operands.
+template <class... Types>
+struct OperandTypes {
+  using List = math::TypeList<Types...>;
+  static constexpr int kCount = sizeof...(Types);
+  static constexpr size_t kWidestBytes = [] {
+    size_t widest = 0;
+    ((widest = sizeof(Types) > widest ? sizeof(Types) : widest), ...);
+    return widest;
+  }();
+
+  /// A `Holder<T, N>` for each.
+  template <template <class, int> class Holder, int N>
+  using Each = Tuple<Holder<Types, N>...>;
+
+  /// Calls `body.operator()<Index, T>()` for each.
+  template <class Body>
+  TENSOR_INLINE static void for_each(const Body& body) {
+    [&]<size_t... Index>(std::index_sequence<Index...> /*indices*/) {
+      (body.template operator()<Index, Types>(), ...);
+    }(std::make_index_sequence<kCount>());
+  }
+};
+
+}  // namespace tensor::kernels

@@ -1,0 +1,66 @@
+#pragma once
+
+// A program as the work of a thread in the strided and tiled loops. Each operand's dtype is compiled in, and whether
+// it moves as vectors is chosen at run time, so one kernel serves all sizes and strides.
+
+#include "kernels/elementwise/mover.cuh"
+#include "kernels/elementwise/strided.cuh"
+#include "kernels/elementwise/tiled.cuh"
+#include "kernels/fuse/step.cuh"
+
+namespace tensor::kernels {
+
+template <class Program, bool ReadsShared>
+class FusedMap {
+  using Inputs = typename Program::Inputs;
+  using Outputs = typename Program::Outputs;
+
+ public:
+  static constexpr int kOutputs = Outputs::kCount;
+  static constexpr int kOperands = kOutputs + Inputs::kCount;
+
+  TENSOR_INLINE static void run(const FusedArguments<Program::kNumbers>& arguments, const PacketOperand* operands,
+                                char* const (&first)[kOperands], int count) {
+    typename Inputs::template Each<Pack, kWidth> packs[kPacks];
+    Inputs::for_each([&]<size_t I, class T>() {
+      const auto packet = Mover::template load<T, ReadsShared>(operands[kOutputs + I], first[kOutputs + I], count);
+#pragma unroll
+      for (int k = 0; k < kPacks; ++k) get<I>(packs[k]) = packet.packs[k];
+    });
+    // A costly program is there once for each lane of a pack, and the packs take turns in the first place.
+#pragma unroll(Program::kCostly ? 1 : kPacks)
+    for (int k = 0; k < kPacks; ++k) {
+      const auto lane = [&](int i) {
+        return Program::run(Steps<Program::kNumbers>{arguments, k * kWidth + i < count}, packs[0], i);
+      };
+      decltype(lane(0)) results[kWidth];
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) results[i] = lane(i);
+      Outputs::for_each([&]<size_t I, class T>() {
+        Mover::store(operands[I], first[I], count, k, Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
+      });
+#pragma unroll
+      for (int later = 1; later < kPacks; ++later) packs[later - 1] = packs[later];
+    }
+  }
+
+ private:
+  using Mover =
+      PacketMover<(Inputs::kWidestBytes > Outputs::kWidestBytes ? Inputs::kWidestBytes : Outputs::kWidestBytes)>;
+  static constexpr int kWidth = Mover::kWidth;
+  static constexpr int kPacks = Mover::kPacks;
+};
+
+template <class Program, int Capacity>
+TENSOR_INLINE void run_fused(const BasicStridedLayout<Capacity>& layout,
+                             const FusedArguments<Program::kNumbers>& arguments) {
+  map_packet<FusedMap<Program, /*ReadsShared=*/false>>(layout, arguments);
+}
+
+template <class Program, int Capacity>
+TENSOR_INLINE void run_fused(const BasicTiledLayout<Capacity>& layout,
+                             const FusedArguments<Program::kNumbers>& arguments) {
+  map_tile<FusedMap<Program, /*ReadsShared=*/true>>(layout, arguments, [](int /*operand*/) { return 0; });
+}
+
+}  // namespace tensor::kernels

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tensor::cuda {
+
+/// FNV-1a, which continues from an earlier result.
+uint64_t hash_bytes(std::string_view bytes, uint64_t hash = 0xCBF29CE484222325);
+
+/// Values by key, one file each, shared between processes. A file holds its whole key and a checksum, and appears whole
+/// or not at all. Whatever goes wrong with the folder or a file is a miss.
+class DiskCache {
+ public:
+  /// In TENSOR_CACHE_DIR, or else in tensor/ of the user's cache folder. An empty variable switches it off.
+  static DiskCache of_user();
+  /// An empty path stores nothing.
+  explicit DiskCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  std::optional<std::string> find(std::string_view key) const;
+  void store(std::string_view key, std::string_view value) const;
+
+ private:
+  std::filesystem::path path_of(std::string_view key) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace tensor::cuda

@@ -1,0 +1,134 @@
+#include "src/cuda/nvrtc.h"
+
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "src/core/fail.h"
+#include "src/cuda/embedded_headers.h"
+#include "src/cuda/shared_library.h"
+
+namespace tensor::cuda::nvrtc {
+namespace {
+
+constexpr const char* kOp = "fuse";
+
+#define TENSOR_NVRTC_FUNCTION(name) decltype(::name)* const name = find<decltype(::name)>(#name)
+
+struct Api {
+  template <class Function>
+  Function* find(const char* name) const {
+    Function* function = nullptr;
+    library.find(name, function);
+    return function;
+  }
+
+  const SharedLibrary library{kOp, library_name()};
+  TENSOR_NVRTC_FUNCTION(nvrtcGetErrorString);
+  TENSOR_NVRTC_FUNCTION(nvrtcVersion);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetNumSupportedArchs);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetSupportedArchs);
+  TENSOR_NVRTC_FUNCTION(nvrtcCreateProgram);
+  TENSOR_NVRTC_FUNCTION(nvrtcDestroyProgram);
+  TENSOR_NVRTC_FUNCTION(nvrtcCompileProgram);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetProgramLogSize);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetProgramLog);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetCUBINSize);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetCUBIN);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetPTXSize);
+  TENSOR_NVRTC_FUNCTION(nvrtcGetPTX);
+};
+
+const Api& api() {
+  static const Api* const functions = new Api;
+  return *functions;
+}
+
+void check(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) fail(kOp, "NVRTC failed: ", api().nvrtcGetErrorString(result));
+}
+
+/// The newest architecture that NVRTC knows and a GPU of this one can run.
+int newest_up_to(int architecture) {
+  int count = 0;
+  check(api().nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(api().nvrtcGetSupportedArchs(known.data()));
+  std::erase_if(known, [&](int candidate) { return candidate > architecture; });
+  if (known.empty()) fail(kOp, "NVRTC ", installation().version, " cannot compile for sm_", architecture);
+  return std::ranges::max(known);
+}
+
+class Compilation {
+ public:
+  explicit Compilation(const std::string& source) {
+    const std::span<const EmbeddedHeader> headers = embedded_headers();
+    std::vector<const char*> names(headers.size());
+    std::vector<const char*> texts(headers.size());
+    std::ranges::transform(headers, names.begin(), &EmbeddedHeader::name);
+    std::ranges::transform(headers, texts.begin(), &EmbeddedHeader::text);
+    check(api().nvrtcCreateProgram(&program_, source.c_str(), "fused.cu", static_cast<int>(headers.size()),
+                                   texts.data(), names.data()));
+  }
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+  ~Compilation() { api().nvrtcDestroyProgram(&program_); }
+
+  void run(const std::string& target) const {
+    std::vector<const char*> all = options();
+    all.push_back(target.c_str());
+    const nvrtcResult result = api().nvrtcCompileProgram(program_, static_cast<int>(all.size()), all.data());
+    if (result == NVRTC_SUCCESS) return;
+    fail(kOp, "NVRTC failed: ", api().nvrtcGetErrorString(result), "\n",
+         read(api().nvrtcGetProgramLogSize, api().nvrtcGetProgramLog).c_str());
+  }
+
+  std::string read(decltype(nvrtcGetPTXSize)* measure, decltype(nvrtcGetPTX)* copy) const {
+    size_t size = 0;
+    check(measure(program_, &size));
+    std::string bytes(size, '\0');
+    check(copy(program_, bytes.data()));
+    return bytes;
+  }
+
+ private:
+  nvrtcProgram program_ = nullptr;
+};
+
+}  // namespace
+
+std::string library_name() { return join({"libnvrtc.so.", CUDART_VERSION / 1000}); }
+
+const Installation& installation() {
+  static const Installation* const found = [] {
+    int major = 0;
+    int minor = 0;
+    check(api().nvrtcVersion(&major, &minor));
+    Dl_info library{};
+    const bool located = ::dladdr(reinterpret_cast<void*>(api().nvrtcVersion), &library) != 0;
+    return new Installation{located ? library.dli_fname : "", join({major, ".", minor})};
+  }();
+  return *found;
+}
+
+const std::vector<const char*>& options() {
+  // --fmad=false is how the built-in kernels are compiled, and --minimal leaves out the declarations of textures and
+  // of the device runtime, which take longer to parse than ours.
+  static const auto* const all = new std::vector<const char*>{
+      "--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--minimal", "--disable-warnings"};
+  return *all;
+}
+
+std::string compile(const std::string& source, int architecture) {
+  const int target = newest_up_to(architecture);
+  const bool native = target == architecture;
+  const Compilation compilation(source);
+  compilation.run(join({"--gpu-architecture=", native ? "sm_" : "compute_", target}));
+  return native ? compilation.read(api().nvrtcGetCUBINSize, api().nvrtcGetCUBIN)
+                : compilation.read(api().nvrtcGetPTXSize, api().nvrtcGetPTX);
+}
+
+}  // namespace tensor::cuda::nvrtc

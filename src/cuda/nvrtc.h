@@ -1,0 +1,25 @@
+#pragma once
+
+// Compiles source that includes the embedded headers. It needs no GPU. NVRTC is loaded at the first call that uses it.
+
+#include <string>
+#include <vector>
+
+namespace tensor::cuda::nvrtc {
+
+/// The file that the dynamic linker is asked for.
+std::string library_name();
+
+struct Installation {
+  std::string path;
+  std::string version;
+};
+const Installation& installation();
+
+/// All but the architecture.
+const std::vector<const char*>& options();
+
+/// Code that a GPU of this architecture, such as 90, can load: a cubin, or PTX if the GPU is newer than NVRTC.
+std::string compile(const std::string& source, int architecture);
+
+}  // namespace tensor::cuda::nvrtc

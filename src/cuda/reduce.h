@@ -1,0 +1,47 @@
+#pragma once
+
+// The launches of a reduction, built-in or fused.
+
+#include "src/cuda/kernels.h"
+#include "src/cuda/queue.h"
+#include "src/cuda/reduce_plan.h"
+
+namespace tensor::cuda {
+
+ReduceKernels kernels_of_reducer(int reducer, ScalarType dtype);
+
+/// Has `launch(grid, layout, targets)` queue each kernel that reads the inputs. Their partial results are merged by the
+/// kernel in `compiled`.
+template <int Inputs, int Capacity, class Launch>
+void run_reduction(const Queue& queue, const BasicReduceCall<Capacity>& call, const ReduceKernels& compiled,
+                   const Launch& launch) {
+  // Offsets are 64 bits wide in these kernels, so only the numbers of positions have to be cut down.
+  for_each_32_bit_piece(call.kept, Capacity, [&](const BasicLoop<Capacity>& kept) {
+    const auto for_each_plan = [&](const auto& body) {
+      for_each_32_bit_piece(call.reduced, Capacity, [&](const BasicLoop<Capacity>& reduced) {
+        kernels::Addresses<Inputs> origin{};
+        for (int i = 0; i < call.inputs(); ++i) origin.of[i] = kept.data[i] + (reduced.data[i] - call.reduced.data[i]);
+        body(plan_reduce(kept, reduced, origin, call.lead, compiled.state_bytes));
+      });
+    };
+    int64_t splits = 0;
+    for_each_plan([&](const ReducePlan<Inputs>& plan) { splits += plan.splits; });
+    const int64_t split_bytes = kept.numel() * compiled.state_bytes;
+    const Memory partials = splits > 1 ? queue.allocate(splits * split_bytes) : Memory();
+
+    auto targets = plan_targets<Inputs>(kept, call.inputs(), call.parameters);
+    char* next_partials = partials.data();
+    for_each_plan([&](const ReducePlan<Inputs>& plan) {
+      targets.partials = next_partials;
+      std::visit([&](const auto& layout) { launch(Grid{plan.blocks, plan.splits}, layout, targets); }, plan.layout);
+      if (splits > 1) next_partials += plan.splits * split_bytes;
+    });
+    if (splits == 1) return;
+    auto merged = plan_targets<1>(kept, call.inputs(), call.parameters);
+    merged.partials = partials.data();
+    const MergePlan merge = plan_merge(kept.numel(), splits);
+    queue.launch(compiled.merge, {merge.blocks}, merge.layout, merged);
+  });
+}
+
+}  // namespace tensor::cuda

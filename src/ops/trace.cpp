@@ -1,0 +1,155 @@
+#include "src/ops/trace.h"
+
+#include "tensor/fuse.h"
+
+namespace tensor {
+namespace {
+
+Step cast_step(const char* op, Value source, ScalarType dtype) {
+  return {op, &math::kFunction<math::Identity>, dtype, dtype, {source}, 1};
+}
+
+bool is_same_view(const TensorImpl& a, const TensorImpl& b) {
+  return a.storage.get() == b.storage.get() && a.offset == b.offset && a.dtype == b.dtype && a.sizes() == b.sizes() &&
+         a.strides() == b.strides();
+}
+
+int last_place(const auto& values) { return static_cast<int>(values.size()) - 1; }
+
+}  // namespace
+
+Trace::Trace() {
+  constexpr size_t kUsualSteps = 12;
+  program_.steps.reserve(kUsualSteps);
+  made_.reserve(kUsualSteps);
+  active_trace = this;
+}
+
+Trace::~Trace() { active_trace = nullptr; }
+
+int Trace::step_of(const char* op, const TensorImpl& pending) const {
+  const auto place = static_cast<size_t>(pending.place_in_trace);
+  if (place >= made_.size() || detail::Access::impl(made_[place].tensor) != &pending) refuse_stray(op);
+  return made_[place].step;
+}
+
+Value Trace::value_of(const char* op, const TensorImpl& tensor) {
+  if (tensor.is_pending()) return {Value::Kind::kStep, step_of(op, tensor)};
+  const auto known =
+      std::ranges::find_if(inputs_, [&](const Tensor& input) { return is_same_view(impl_of(op, input), tensor); });
+  if (known != inputs_.end()) return {Value::Kind::kInput, static_cast<int>(known - inputs_.begin())};
+  inputs_.push_back(make_view(tensor, tensor.sizes(), tensor.strides(), tensor.offset));
+  program_.inputs.push_back(tensor.dtype);
+  return {Value::Kind::kInput, last_place(inputs_)};
+}
+
+Value Trace::value_of(math::Number number) {
+  program_.numbers.push_back(number);
+  return {Value::Kind::kNumber, last_place(program_.numbers)};
+}
+
+Value Trace::add_step(const Step& step) {
+  program_.steps.push_back(step);
+  return {Value::Kind::kStep, last_place(program_.steps)};
+}
+
+Tensor Trace::add(const Step& step, Device device, IntArrayRef sizes, IntArrayRef strides) {
+  const int64_t bytes = checked_bytes(step.op, sizes, strides, step.result);
+  Tensor result =
+      make_tensor(StorageHandle(new StorageImpl({}, bytes, device, /*owned=*/true)), step.result, 0, sizes, strides);
+  made_.push_back({result, add_step(step).index});
+  detail::Access::impl(result)->place_in_trace = last_place(made_);
+  return result;
+}
+
+Tensor Trace::add_copy(const Site& site, Value source, ScalarType dtype, IntArrayRef sizes, IntArrayRef strides) {
+  return add(cast_step(site.op, source, dtype), site.device, sizes, strides);
+}
+
+void Trace::assign(const Tensor& destination, const Step& step, Device device, IntArrayRef sizes) {
+  const TensorImpl& target = description_of(step.op, destination);
+  if (!target.is_pending()) check_no_write_in_trace(step.op, in_place(destination));
+  step_of(step.op, target);
+  check_holds({step.op, device}, target, sizes, step.result, Output::Cast::kAllowed, /*resizable=*/false);
+  Value value = add_step(step);
+  if (step.result != target.dtype) value = add_step(cast_step(step.op, value, target.dtype));
+  made_[target.place_in_trace].step = value.index;
+}
+
+Computation Trace::computation_of(const char* op, ArrayRef<TensorImpl*> tensors) const {
+  std::vector<int> steps(tensors.size());
+  std::ranges::transform(tensors, steps.begin(), [&](const TensorImpl* tensor) { return step_of(op, *tensor); });
+  std::vector<int> used;
+  Computation computation{{op, tensors[0]->device()}, program_.slice(steps, used), {}};
+  if (const size_t numbers = computation.program.numbers.size(); numbers > kMaxFusedNumbers)
+    fail("fuse", "one pass can use ", kMaxFusedNumbers, " numbers, and this one has ", numbers);
+  computation.inputs.reserve(used.size() + tensors.size());
+  for (const int place : used) {
+    const TensorImpl& input = impl_of(op, inputs_[place]);
+    admit_input(computation.site, input);
+    computation.inputs.push_back(input.view());
+  }
+  return computation;
+}
+
+void Trace::compute(const char* op, ArrayRef<TensorImpl*> tensors) const {
+  Computation computation = computation_of(op, tensors);
+  std::vector<View>& operands = computation.inputs;
+  if (operands.size() + tensors.size() > kMaxFusedOperands) {
+    fail("fuse", "one pass can read and write ", kMaxFusedOperands, " tensors, and this one has ", operands.size(),
+         " inputs and ", tensors.size(), " results");
+  }
+  const Untraced untraced;
+  auto next = operands.begin();
+  for (TensorImpl* tensor : tensors) {
+    tensor->storage->memory = allocate_memory(op, tensor->storage->bytes, tensor->device(), /*pinned=*/false);
+    next = operands.insert(next, tensor->view()) + 1;
+  }
+  if (tensors[0]->numel() > 0) {
+    FusedLoop loop = plan_loop<kMaxFusedOperands>(tensors[0]->sizes(), operands);
+    loop.outputs = static_cast<int>(tensors.size());
+    backend(computation.site).map_fused(computation.site, computation.program, loop);
+  }
+  for (TensorImpl* tensor : tensors) tensor->place_in_trace = TensorImpl::kComputed;
+}
+
+void Trace::realise(const char* op, const Tensor& tensor) {
+  TensorImpl* impl = detail::Access::impl(tensor);
+  if (impl != nullptr && impl->is_pending()) compute(op, impl);
+}
+
+void Trace::finish() {
+  std::vector<TensorImpl*> left;
+  for (const Made& made : made_) {
+    TensorImpl* tensor = detail::Access::impl(made.tensor);
+    if (tensor->is_pending() && made.tensor.use_count() > 1) left.push_back(tensor);
+  }
+  while (!left.empty()) {
+    const TensorImpl& first = *left.front();
+    const auto others = std::ranges::stable_partition(left, [&](const TensorImpl* tensor) {
+      return tensor->device() == first.device() && tensor->sizes() == first.sizes();
+    });
+    compute("fuse", {left.data(), left.size() - others.size()});
+    left.erase(left.begin(), others.begin());
+  }
+}
+
+Untraced::Untraced(const char* op, const Tensor& input) : trace_(active_trace) {
+  if (trace_ != nullptr) trace_->realise(op, input);
+  active_trace = nullptr;
+}
+
+void check_no_write_in_trace(const char* op, Destination destination) {
+  if (active_trace != nullptr && destination.tensor != nullptr)
+    fail(op, "cannot be fused: it writes to a tensor that has its elements already, so use the form that returns one");
+}
+
+void detail::run_fused(const std::function<void()>& work) {
+  // One fused function that calls another becomes one pass.
+  if (active_trace != nullptr) return work();
+  Trace trace;
+  work();
+  trace.finish();
+}
+
+}  // namespace tensor

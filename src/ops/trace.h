@@ -1,0 +1,78 @@
+#pragma once
+
+// A fused function runs on ordinary Tensors, with a Trace active. Each elementwise operation makes its usual checks,
+// adds a step to the trace and returns a pending tensor: one with a layout, but no memory. Those that somebody still
+// holds when the function returns are its results, and are computed then.
+
+#include "src/core/program.h"
+#include "src/ops/output.h"
+
+namespace tensor {
+
+/// What computes some pending tensors.
+struct Computation {
+  Site site;
+  Program program;
+  /// For each of the program's inputs.
+  std::vector<View> inputs;
+};
+
+class Trace {
+ public:
+  Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  Value value_of(const char* op, const TensorImpl& tensor);
+  Value value_of(math::Number number);
+
+  /// A pending tensor for the result of a step.
+  Tensor add(const Step& step, Device device, IntArrayRef sizes, IntArrayRef strides);
+  /// Makes the result of a step the value of a pending tensor.
+  void assign(const Tensor& destination, const Step& step, Device device, IntArrayRef sizes);
+  /// A pending tensor with the elements of `source`, or all of one number.
+  Tensor add_copy(const Site& site, Value source, ScalarType dtype, IntArrayRef sizes, IntArrayRef strides);
+
+  /// For pending tensors on one device.
+  Computation computation_of(const char* op, ArrayRef<TensorImpl*> tensors) const;
+  /// Computes a tensor now, if it is pending.
+  void realise(const char* op, const Tensor& tensor);
+  /// Computes the pending tensors that are still in use.
+  void finish();
+
+ private:
+  Value add_step(const Step& step);
+  int step_of(const char* op, const TensorImpl& pending) const;
+  /// They have one device and the same sizes.
+  void compute(const char* op, ArrayRef<TensorImpl*> tensors) const;
+
+  struct Made {
+    Tensor tensor;
+    int step;
+  };
+
+  Program program_;
+  /// Views of their own, as the function may change the layout of the tensors that it gave.
+  std::vector<Tensor> inputs_;
+  std::vector<Made> made_;
+};
+
+/// Lets operations run at once for a scope, whether or not there is a trace.
+class Untraced {
+ public:
+  Untraced() : trace_(std::exchange(active_trace, nullptr)) {}
+  /// Computes `input` first, if it is pending.
+  Untraced(const char* op, const Tensor& input);
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+  ~Untraced() { active_trace = trace_; }
+
+ private:
+  Trace* trace_;
+};
+
+/// Throws if there is a trace and a tensor to write to: the steps so far may have yet to read it.
+void check_no_write_in_trace(const char* op, Destination destination);
+
+}  // namespace tensor

@@ -1,0 +1,325 @@
+#include <thread>
+
+#include "tests/support/fused.h"
+
+namespace tensor::test {
+namespace {
+
+using Operation = std::function<Tensor(const Tensor& a, const Tensor& b)>;
+
+#define OPERATION(...) []([[maybe_unused]] const Tensor& a, [[maybe_unused]] const Tensor& b) { return __VA_ARGS__; }
+
+Tensor non_zero(const Tensor& divisor) { return divisor.masked_fill(divisor == 0, 1); }
+
+/// Every elementwise operation, each beside a tensor and, where that takes another path, beside a number.
+const std::vector<Operation>& operations() {
+  static const std::vector<Operation> all = {OPERATION(a.abs()),
+                                             OPERATION(-a),
+                                             OPERATION(a.sign()),
+                                             OPERATION(a.reciprocal()),
+                                             OPERATION(a.sqrt()),
+                                             OPERATION(a.rsqrt()),
+                                             OPERATION(a.square()),
+                                             OPERATION(a.exp()),
+                                             OPERATION(a.exp2()),
+                                             OPERATION(a.expm1()),
+                                             OPERATION(a.log()),
+                                             OPERATION(a.log2()),
+                                             OPERATION(a.log10()),
+                                             OPERATION(a.log1p()),
+                                             OPERATION(a.sin()),
+                                             OPERATION(a.cos()),
+                                             OPERATION(a.tan()),
+                                             OPERATION(a.asin()),
+                                             OPERATION(a.acos()),
+                                             OPERATION(a.atan()),
+                                             OPERATION(a.sinh()),
+                                             OPERATION(a.cosh()),
+                                             OPERATION(a.tanh()),
+                                             OPERATION(a.erf()),
+                                             OPERATION(a.erfinv()),
+                                             OPERATION(a.sigmoid()),
+                                             OPERATION(a.logit(0.01)),
+                                             OPERATION(a.floor()),
+                                             OPERATION(a.ceil()),
+                                             OPERATION(a.round()),
+                                             OPERATION(a.trunc()),
+                                             OPERATION(a.frac()),
+                                             OPERATION(a.isnan()),
+                                             OPERATION(a.isinf()),
+                                             OPERATION(a.isfinite()),
+                                             OPERATION(a.nan_to_num(1, 2)),
+                                             OPERATION(a.logical_not()),
+                                             OPERATION(~a),
+                                             OPERATION(a.relu()),
+                                             OPERATION(leaky_relu(a, 0.3)),
+                                             OPERATION(gelu(a)),
+                                             OPERATION(gelu(a, "tanh")),
+                                             OPERATION(silu(a)),
+                                             OPERATION(a + b),
+                                             OPERATION(a + 0.1),
+                                             OPERATION(add(a, b, 3)),
+                                             OPERATION(a - b),
+                                             OPERATION(sub(a, b, 3)),
+                                             OPERATION(a * b),
+                                             OPERATION(a * 0.37),
+                                             OPERATION(a / b),
+                                             OPERATION(3 / a),
+                                             OPERATION(div(a, non_zero(b), "trunc")),
+                                             OPERATION(floor_divide(a, non_zero(b))),
+                                             OPERATION(a.pow(b)),
+                                             OPERATION(a.pow(3)),
+                                             OPERATION(a.pow(0.5)),
+                                             OPERATION(pow(2, a)),
+                                             OPERATION(fmod(a, non_zero(b))),
+                                             OPERATION(fmod(a, 0.37)),
+                                             OPERATION(a % non_zero(b)),
+                                             OPERATION(atan2(a, b)),
+                                             OPERATION(hypot(a, b)),
+                                             OPERATION(maximum(a, b)),
+                                             OPERATION(minimum(a, b)),
+                                             OPERATION(a == b),
+                                             OPERATION(a != b),
+                                             OPERATION(a < b),
+                                             OPERATION(a <= 1),
+                                             OPERATION(a > b),
+                                             OPERATION(a >= 0.1),
+                                             OPERATION(isclose(a, b, 0.5, 1)),
+                                             OPERATION(logical_and(a, b)),
+                                             OPERATION(logical_or(a, b)),
+                                             OPERATION(logical_xor(a, b)),
+                                             OPERATION(a & b),
+                                             OPERATION(a | b),
+                                             OPERATION(a ^ b),
+                                             OPERATION(bitwise_left_shift(a, b)),
+                                             OPERATION(bitwise_right_shift(a, 2)),
+                                             OPERATION(where(a > b, a, 1)),
+                                             OPERATION(where(b.to(kByte), a, b)),
+                                             OPERATION(a.clamp(1, 5)),
+                                             OPERATION(a.clamp_min(b)),
+                                             OPERATION(lerp(a, b, 0.3)),
+                                             OPERATION(addcmul(a, a, b, 2)),
+                                             OPERATION(addcdiv(a, a, b, 2)),
+                                             OPERATION(a.clone()),
+                                             OPERATION(full_like(a, 1))};
+  return all;
+}
+
+bool is_supported(const Operation& operation, ScalarType dtype) {
+  try {
+    operation(ones({1}, dtype), ones({1}, dtype));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Tensor random_tensor(ScalarType dtype, const Sizes& sizes, Random& random, Device device,
+                     Layout layout = Layout::kDense) {
+  return Placed(random_array(dtype, sizes, {}, random), layout, device).tensor();
+}
+
+void check_operations(const Dtypes& dtypes, Device device) {
+  constexpr size_t kResultsAtOnce = 14;
+  Random random(81);
+  for (const ScalarType dtype : dtypes) {
+    const Tensor a = random_tensor(dtype, {37, 11}, random, device);
+    const Tensor b = random_tensor(dtype, {37, 11}, random, device);
+    std::vector<Operation> supported = operations();
+    std::erase_if(supported, [&](const Operation& operation) { return !is_supported(operation, dtype); });
+    CHECK(supported.size() > 50);
+    for (size_t first = 0; first < supported.size(); first += kResultsAtOnce) {
+      CAPTURE(dtype, first);
+      check_fused([&] {
+        Tensors results(std::min(kResultsAtOnce, supported.size() - first));
+        for (size_t i = 0; i < results.size(); ++i) results[i] = supported[first + i](a, b);
+        return results;
+      });
+    }
+  }
+}
+
+}  // namespace
+
+TEST_ON_DEVICES("a fused function gives known values", "[fuse]") {
+  const Tensor a = make({1, -2, 3, 4, 5, -6}, kFloat, device, {2, 3});
+  const Tensor b = make({1, 2, 3}, kInt, device);
+  check_values(fuse([](auto x, auto y) { return (x * y + 1).abs(); })(a, b), {2, 3, 10, 5, 11, 17});
+  check_values(fuse([](auto x, auto y) { return (x - y).pow(2).sum(1); })(a, b), {16, 99});
+  const auto [sum, less] =
+      fuse([](auto x, auto y, double scale) { return std::tuple(x + y * scale, x < y); })(a, b, 0.5);
+  check_values(sum, {1.5, -1, 4.5, 4.5, 6, -4.5});
+  check_values(less, {0, 1, 0, 0, 0, 1});
+  CHECK(fuse([](auto x) { return x; })(a).is_same(a));
+}
+
+TEST_ON_DEVICES("every operation fuses in float16", "[fuse]") { check_operations({kHalf}, device); }
+TEST_ON_DEVICES("every operation fuses in bfloat16", "[fuse]") { check_operations({kBFloat16}, device); }
+TEST_ON_DEVICES("every operation fuses in float32", "[fuse]") { check_operations({kFloat}, device); }
+TEST_ON_DEVICES("every operation fuses in float64", "[fuse]") { check_operations({kDouble}, device); }
+TEST_ON_DEVICES("every operation fuses in bool and uint8", "[fuse]") { check_operations({kBool, kByte}, device); }
+TEST_ON_DEVICES("every operation fuses in int8 and int16", "[fuse]") { check_operations({kChar, kShort}, device); }
+TEST_ON_DEVICES("every operation fuses in int32 and int64", "[fuse]") { check_operations({kInt, kLong}, device); }
+
+TEST_ON_DEVICES("fused casts and promotions round as the unfused ones do", "[fuse]") {
+  Random random(82);
+  for (const ScalarType from : kAllDtypes) {
+    CAPTURE(from);
+    const Tensor a = random_tensor(from, {101}, random, device);
+    const Tensor half = random_tensor(kHalf, {101}, random, device);
+    const Tensor lone = make({1.0001}, kDouble, device).squeeze();
+    const Tensor by_value = scalar_tensor(0.1, kDouble);
+    check_fused([&] {
+      Tensors results = {(a + half) * 3 + a, half * lone, half * (by_value + 1)};
+      for (const ScalarType to : kAllDtypes) results.push_back(a.to(to, false, /*copy=*/true));
+      return results;
+    });
+  }
+}
+
+TEST_ON_DEVICES("fused operands broadcast and have any strides", "[fuse]") {
+  Random random(83);
+  for (const auto& [first, second] : {std::pair{kFloat, kFloat}, {kByte, kHalf}, {kChar, kChar}, {kDouble, kShort}}) {
+    for (const Sizes& sizes : {Sizes{3, 5}, Sizes{132, 260}, Sizes{3, 67, 129}}) {
+      for (const Layout layout : kLayouts) {
+        for (const Layout other : {Layout::kDense, layout, kLayouts.at(random() % kLayouts.size())}) {
+          CAPTURE(first, second, sizes, layout, other);
+          const Tensor a = random_tensor(first, sizes, random, device, other);
+          const Tensor b = random_tensor(second, sizes, random, device, layout);
+          const Tensor c = random_tensor(second, random() % 2 == 0 ? Sizes{sizes.back()} : Sizes{sizes.rbegin()[1], 1},
+                                         random, device);
+          check_fused([&]() -> Tensors { return {a * b + c, b > a}; });
+        }
+      }
+    }
+  }
+}
+
+TEST_ON_DEVICES("fused results may be empty, 0-dimensional, constant or of several shapes", "[fuse]") {
+  for (const Sizes& sizes : {Sizes{}, Sizes{1}, Sizes{0}, Sizes{2, 0, 3}, Sizes{4, 1, 5}}) {
+    CAPTURE(sizes);
+    const Tensor a = full(sizes, 3.5, device);
+    const Tensor b = arange(7, device).view({7, 1, 1, 1});
+    check_fused([&]() -> Tensors { return {a * 2, b + 1, a - b, full({2, 3}, 7, device), ones_like(a) + 1}; });
+    check_fused([&]() -> Tensors { return {(a * 2).sum(), ones_like(a).sum()}; });
+  }
+}
+
+TEST_ON_DEVICES("a fused function sees what it captures as it is at each call", "[fuse]") {
+  double scale = 2;
+  Tensor bias = make({10, 20}, kFloat, device);
+  const auto affine = fuse([&](auto x) { return x * scale + bias; });
+  const Tensor x = make({1, 2}, kFloat, device);
+  check_values(affine(x), {12, 24});
+  scale = -1;
+  bias = make({100}, kFloat, device);
+  check_values(affine(x), {99, 98});
+
+  Tensor kept;
+  fuse([&] { kept = affine(affine(x)); })();
+  check_values(kept, {1, 2});
+}
+
+TEST_ON_DEVICES("a fused function may view its arguments and update its own values", "[fuse]") {
+  Random random(84);
+  for (const Sizes& sizes : {Sizes{6, 6}, Sizes{}}) {
+    const Tensor a = random_tensor(kHalf, sizes, random, device);
+    const Tensor b = random_tensor(kFloat, sizes, random, device);
+    check_fused([&]() -> Tensors {
+      Tensor total = a + a.t();
+      const Tensor same = total;
+      const Tensor before = total * 2;
+      total += b;
+      total.clamp_(-4, 4).abs_();
+      return {same, before, total.to(kFloat)};
+    });
+  }
+}
+
+TEST_ON_DEVICES("a fused division by zero is an error that names its operation", "[fuse]") {
+  const auto rest = fuse([](auto a, auto b) { return (a + 2) % (b - 1) + a.floor_divide(b); });
+  const Tensor a = make({5}, kLong, device, {37});
+  CHECK_REFUSED((rest(a, ones_like(a)), wait_for(device)), "remainder: ");
+  CHECK_REFUSED((rest(a, zeros_like(a)), wait_for(device)), "floor_divide: ");
+  CHECK_REFUSED((fuse([](auto x) { return (x % (x - 5)).sum(); })(a), wait_for(device)), "remainder: ");
+  check_values(rest(a, a), {4});
+}
+
+TEST_ON_DEVICES("an operation that cannot be fused is an error that names it", "[fuse]") {
+  Tensor a = make({1, 2, 3, 4}, kFloat, device, {2, 2});
+  const Tensor places = zeros({2}, TensorOptions(kLong).device(device));
+  const std::pair<const char*, std::function<void(const Tensor&)>> calls[] = {
+      {"cumsum", [](auto x) { x.cumsum(0); }},
+      {"sort", [](auto x) { x.sort(); }},
+      {"topk", [](auto x) { x.topk(1); }},
+      {"median", [](auto x) { x.median(); }},
+      {"mm", [](auto x) { x.mm(x); }},
+      {"matmul", [](auto x) { x.matmul(x); }},
+      {"softmax", [](auto x) { x.softmax(0); }},
+      {"cat", [](auto x) { cat({x, x}); }},
+      {"flip", [](auto x) { x.flip(0); }},
+      {"tril", [](auto x) { x.tril(); }},
+      {"nonzero", [](auto x) { x.nonzero(); }},
+      {"index_select", [&](auto x) { x.index_select(0, places); }},
+      {"linalg_inv", [](auto x) { linalg_inv(x); }},
+      {"rand_like", [](auto x) { rand_like(x); }},
+      {"empty_like", [](auto x) { empty_like(x); }},
+      {"uniform", [](auto x) { x.uniform_(); }},
+      {"zero_", [](auto x) { x.zero_(); }},
+      {"copy_", [&](auto x) { x.copy_(a[0]); }},
+      {"item", [](auto x) { x.sum().item(); }},
+      {"add", [&](auto x) { a += x; }},
+      {"sum", [&](auto x) { sum_out(a, x, 0); }},
+  };
+  for (const auto& [name, call] : calls) {
+    const auto& function = call;
+    CHECK_REFUSED(fuse([&] { function(a); })(), std::string(name) + ": cannot be fused");
+    CHECK_REFUSED(fuse([&] { function(a + 1); })(), std::string(name) + ": cannot be fused");
+  }
+  CHECK_REFUSED(fuse([&] { return (a + 1).unsqueeze(0); })(), "unsqueeze: cannot be fused");
+  CHECK_REFUSED(fuse([&] { return (a + 1).data_ptr(); })(), "data_ptr: cannot be fused");
+  CHECK_REFUSED(fuse([&] { return (a + 1) * ones({3}, device); })(), "mul: ");
+  CHECK_REFUSED(fuse([&] { return (a > 1).add_(a); })(), "cannot write a result of dtype");
+  check_values(a + 1, {2, 3, 4, 5});
+}
+
+TEST_ON_DEVICES("a value that outlives a failed fused function is refused", "[fuse]") {
+  const Tensor a = ones({3}, device);
+  Tensor stray;
+  CHECK_REFUSED(fuse([&] { (stray = a + 1).cumsum(0); })(), "cumsum");
+  CHECK_REFUSED(stray + 1, "add: a tensor has no elements");
+  CHECK_REFUSED(stray.cpu(), "has no elements");
+  CHECK_REFUSED(fuse([&] { return (a * 2) + stray; })(), "add: a tensor has no elements");
+}
+
+TEST_ON_DEVICES("one fused pass has limits on tensors and numbers", "[fuse]") {
+  const Tensors rows = arange(17 * 5, device).view({17, 5}).unbind();
+  const auto total = [&](size_t count) {
+    Tensor sum = rows[0];
+    for (size_t i = 1; i < count; ++i) sum = sum + rows[i];
+    return sum;
+  };
+  check_fused([&]() -> Tensors { return {total(15)}; });
+  check_fused([&]() -> Tensors { return {total(14).sum(), total(15).sum()}; });
+  CHECK_REFUSED(fuse(total)(16), "fuse: one pass can read and write 16 tensors, and this one has 16 inputs");
+  const auto count_up = fuse([](Tensor x, int steps) {
+    while (steps-- > 0) x = x + 1;
+    return x;
+  });
+  check_values(count_up(rows[0], 1024), {1024, 1025, 1026, 1027, 1028});
+  CHECK_REFUSED(count_up(rows[0], 1025), "fuse: one pass can use 1024 numbers");
+}
+
+TEST_ON_DEVICES("threads share a fused function", "[fuse]") {
+  const auto function = fuse([](auto x, int64_t number) { return (x * number - 1).abs().sum(); });
+  const Tensor x = arange(100000, device);
+  std::vector<int64_t> results(4);
+  {
+    std::vector<std::jthread> threads(results.size());
+    for (int64_t i = 0; i < std::ssize(results); ++i)
+      threads[i] = std::jthread([&, i] { results[i] = function(x, i + 1).item<int64_t>(); });
+  }
+  for (int64_t i = 0; i < std::ssize(results); ++i) CHECK(results[i] == (i + 1) * 4999950000 - 99998);
+}
+
+}  // namespace tensor::test
