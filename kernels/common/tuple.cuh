@@ -37,6 +37,23 @@ TENSOR_INLINE Tuple<Types...> tuple_of(Types... values) {
   return {{values}...};
 }
 
+/// Calls `body(k, values[k])` for each k. If `Rolled` the body is compiled once, and as registers cannot be indexed,
+/// the values take turns in the first place.
+template <bool Rolled, class T, int N, class Body>
+TENSOR_INLINE void for_each_held(T (&values)[N], const Body& body) {
+  if constexpr (Rolled) {
+#pragma unroll 1
+    for (int k = 0; k < N; ++k) {
+      body(k, values[0]);
+#pragma unroll
+      for (int later = 1; later < N; ++later) values[later - 1] = values[later];
+    }
+  } else {
+#pragma unroll
+    for (int k = 0; k < N; ++k) body(k, values[k]);
+  }
+}
+
 /// What kernels need of the types of their operands.
 template <class... Types>
 struct OperandTypes {

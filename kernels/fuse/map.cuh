@@ -27,11 +27,9 @@ class FusedMap {
 #pragma unroll
       for (int k = 0; k < kPacks; ++k) get<I>(packs[k]) = packet.packs[k];
     });
-    // A costly program is there once for each lane of a pack, and the packs take turns in the first place.
-#pragma unroll(Program::kCostly ? 1 : kPacks)
-    for (int k = 0; k < kPacks; ++k) {
+    for_each_held<Program::kCostly>(packs, [&](int k, const auto& inputs) {
       const auto lane = [&](int i) {
-        return Program::run(Steps<Program::kNumbers>{arguments, k * kWidth + i < count}, packs[0], i);
+        return Program::run(Steps<Program::kNumbers>{arguments, k * kWidth + i < count}, inputs, i);
       };
       decltype(lane(0)) results[kWidth];
 #pragma unroll
@@ -39,9 +37,7 @@ class FusedMap {
       Outputs::for_each([&]<size_t I, class T>() {
         Mover::store(operands[I], first[I], count, k, Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
       });
-#pragma unroll
-      for (int later = 1; later < kPacks; ++later) packs[later - 1] = packs[later];
-    }
+    });
   }
 
  private:

@@ -41,16 +41,4 @@ struct FusedTerms {
   }
 };
 
-template <class Terms, int Capacity>
-TENSOR_INLINE void run_fused(const RowLayout<Capacity>& layout, const ReduceTargets<Capacity>& targets,
-                             const Terms& terms) {
-  reduce_along_rows<typename Terms::Reducer>(layout, targets, terms);
-}
-
-template <class Terms, int Capacity>
-TENSOR_INLINE void run_fused(const ColumnLayout<Capacity>& layout, const ReduceTargets<Capacity>& targets,
-                             const Terms& terms) {
-  reduce_across_columns<typename Terms::Reducer>(layout, targets, terms);
-}
-
 }  // namespace tensor::kernels

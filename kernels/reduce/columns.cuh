@@ -36,12 +36,11 @@ TENSOR_INLINE void sweep_run(const ColumnLayout<Capacity>& layout, const Terms& 
         load_rows([&](const char* address) { return Row::gather(address, layout.column_strides[I], columns); });
       }
     });
+    for_each_held<Terms::kCostly>(rows, [&](int k, const auto& row) {
+      if (first + k * step >= end) return;
 #pragma unroll
-    for (int k = 0; k < kLoads; ++k) {
-      if (first + k * step >= end) break;
-#pragma unroll
-      for (int i = 0; i < Width; ++i) states[i].push(math::widen(terms.at(rows[k], i)), first + k * step);
-    }
+      for (int i = 0; i < Width; ++i) states[i].push(math::widen(terms.at(row, i)), first + k * step);
+    });
   }
 }
 

@@ -80,11 +80,11 @@ struct RowLayout {
   Slots edges;
   Indexer<int64_t, Inputs, kMaxReduceDims> runs;
 
-  /// `ElementBytes` are those of the widest input.
-  template <bool IsVector, int ElementBytes, int Count>
+  /// `ElementBytes` are those of the widest input. `OneRun` promises that `runs` has no dimensions.
+  template <bool IsVector, int ElementBytes, bool OneRun = false, int Count>
   TENSOR_INLINE Slot<Count> locate(Addresses<Count> run, uint32_t slot) const {
     constexpr int32_t kWidth = kVectorBytes / ElementBytes;
-    if (runs.rank > 0) {
+    if (!OneRun && runs.rank > 0) {
       const Divider::Result place = (IsVector ? vectors : edges).per_run.divide(slot);
       const auto offsets = runs.locate(place.quotient);
       TENSOR_UNROLL

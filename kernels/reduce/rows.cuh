@@ -9,7 +9,7 @@
 namespace tensor::kernels {
 
 /// One thread's share of the vectors, or of the edges, of the runs that start at `first_run`.
-template <class Reducer, bool IsVector, class Terms, int Capacity, int Count>
+template <class Reducer, bool IsVector, bool OneRun, class Terms, int Capacity, int Count>
 TENSOR_INLINE void sweep_slots(const RowLayout<Capacity>& layout, const Terms& terms, const Addresses<Count>& first_run,
                                StateOf<Reducer, Terms>& state) {
   using Inputs = typename Terms::Inputs;
@@ -20,31 +20,32 @@ TENSOR_INLINE void sweep_slots(const RowLayout<Capacity>& layout, const Terms& t
   const uint32_t end = splits.end(blockIdx.y);
 #pragma unroll 1
   for (uint32_t first = splits.begin(blockIdx.y) + (threadIdx.x & (team - 1)); first < end; first += kLoads * team) {
-    typename Inputs::template Each<Pack, kWidth> packs[kLoads];
-    int32_t positions[kLoads];
+    struct Loaded {
+      typename Inputs::template Each<Pack, kWidth> packs;
+      int32_t position;
+    } loaded[kLoads];
 #pragma unroll
     for (int k = 0; k < kLoads; ++k) {
-      const auto slot = layout.template locate<IsVector, Inputs::kWidestBytes>(first_run, first + k * team);
-      positions[k] = first + k * team < end ? slot.position : -1;
-      if (positions[k] < 0) continue;
+      const auto slot = layout.template locate<IsVector, Inputs::kWidestBytes, OneRun>(first_run, first + k * team);
+      loaded[k].position = first + k * team < end ? slot.position : -1;
+      if (loaded[k].position < 0) continue;
       Inputs::for_each([&]<size_t I, class T>() {
         if (kWidth == 1 || Count == 1 || (layout.aligned_inputs >> I & 1) != 0) {
-          get<I>(packs[k]) = Pack<T, kWidth>::load(slot.addresses.of[I]);
+          get<I>(loaded[k].packs) = Pack<T, kWidth>::load(slot.addresses.of[I]);
         } else {
-          get<I>(packs[k]) = Pack<T, kWidth>::gather(slot.addresses.of[I], layout.element_strides[I], kWidth);
+          get<I>(loaded[k].packs) = Pack<T, kWidth>::gather(slot.addresses.of[I], layout.element_strides[I], kWidth);
         }
       });
     }
+    for_each_held<Terms::kCostly>(loaded, [&](int /*k*/, const Loaded& slot) {
+      if (slot.position < 0) return;
 #pragma unroll
-    for (int k = 0; k < kLoads; ++k) {
-      if (positions[k] < 0) continue;
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) state.push(math::widen(terms.at(packs[k], i)), positions[k] + i);
-    }
+      for (int i = 0; i < kWidth; ++i) state.push(math::widen(terms.at(slot.packs, i)), slot.position + i);
+    });
   }
 }
 
-template <class Reducer, class Terms, int Capacity>
+template <class Reducer, bool OneRun = false, class Terms, int Capacity>
 TENSOR_INLINE void reduce_along_rows(const RowLayout<Capacity>& layout, const ReduceTargets<Capacity>& targets,
                                      const Terms& terms) {
   using State = StateOf<Reducer, Terms>;
@@ -55,11 +56,11 @@ TENSOR_INLINE void reduce_along_rows(const RowLayout<Capacity>& layout, const Re
   State state = State::initial(targets.parameters);
   wait_for_earlier_kernels();
   if (result < targets.count) {
-    sweep_slots<Reducer, /*IsVector=*/true>(layout, terms, first_run, state);
+    sweep_slots<Reducer, /*IsVector=*/true, OneRun>(layout, terms, first_run, state);
     if (layout.edges.splits.count > 0) {
       // A state of their own, as positions have to increase within one.
       State edges = State::initial(targets.parameters);
-      sweep_slots<Reducer, /*IsVector=*/false>(layout, terms, first_run, edges);
+      sweep_slots<Reducer, /*IsVector=*/false, OneRun>(layout, terms, first_run, edges);
       state.merge(edges);
     }
   }

@@ -2,7 +2,7 @@
 
 // What a reduction kernel reduces. A class of terms has
 //   Inputs, Term      the OperandTypes that are loaded, and the stored type of what they give
-//   kCostly           whether a term takes longer to compute than to load
+//   kCostly           whether a term takes so much code that loops should be unrolled less
 //   at(packs, lane)   the term at one lane of a pack of each input
 //   typed(results)    the results, with what is known of them at compile time
 
@@ -34,7 +34,7 @@ using StateOf = typename Reducer::template State<math::Compute<typename Terms::T
 template <class Reducer, class Terms>
 constexpr int loads_in_flight(int bytes) {
   constexpr int kPairs = (Terms::Inputs::kCount + 1) / 2;
-  if (Terms::kCostly || requires { Reducer::kComputeBound; } || kPairs > 4) return 1;
+  if (requires { Reducer::kComputeBound; } || kPairs > 4) return 1;
   return (bytes == kVectorBytes || Terms::Inputs::kCount > 1 ? 4 : 8) / kPairs;
 }
 

@@ -72,6 +72,11 @@ class Arguments {
   std::vector<math::Number> words_;
 };
 
+Skeleton skeleton_of(const kernels::RowLayout<kMaxReducedInputs>& layout) {
+  return layout.runs.rank == 0 ? Skeleton::kPlainRows : Skeleton::kRows;
+}
+Skeleton skeleton_of(const kernels::ColumnLayout<kMaxReducedInputs>& /*layout*/) { return Skeleton::kColumns; }
+
 bool has_transposed_input(const FusedLoop& loop) {
   for (int operand = loop.outputs; operand < loop.operands; ++operand) {
     if (transposed_dim(loop, operand) != 0) return true;
@@ -106,9 +111,8 @@ void CudaBackend::reduce_fused(const Site& site, const Program& program, const F
   for (int i = 0; i < math::kMaxResults; ++i) {
     if (call.kept.data[call.inputs() + i] != nullptr) spec.results[i] = call.kept.dtypes[call.inputs() + i];
   }
-  const auto launch = [&]<class Layout>(const Grid& grid, const Layout& layout, const auto& targets) {
-    spec.skeleton =
-        std::is_same_v<Layout, kernels::RowLayout<kMaxReducedInputs>> ? Skeleton::kRows : Skeleton::kColumns;
+  const auto launch = [&](const Grid& grid, const auto& layout, const auto& targets) {
+    spec.skeleton = skeleton_of(layout);
     queue.launch(Module::of(queue, spec).kernel(), grid, layout, targets, arguments.first_word());
   };
   run_reduction<kMaxReducedInputs>(queue, call, kernels_of_reducer(call.reducer, program.output_dtype(0)), launch);

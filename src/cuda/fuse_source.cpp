@@ -74,26 +74,28 @@ void write_map(std::ostream& source, const char* name, const char* layout) {
 }
 
 void write_reduction(std::ostream& source, const FusedKernelSpec& spec) {
+  const bool across = spec.skeleton == Skeleton::kColumns;
   const auto result_type = [&](size_t i) {
     const std::optional<ScalarType>& dtype = spec.results[i];
     return dtype ? type_name(*dtype) : "void";
   };
   source << "using Terms = FusedTerms<Program, " << spec.reducer << ", " << list(math::kMaxResults, result_type)
          << ">;\n"
-         << "using Layout = " << (spec.skeleton == Skeleton::kRows ? "RowLayout<" : "ColumnLayout<")
-         << kMaxReducedInputs << ">;\n\n"
+         << "using Layout = " << (across ? "ColumnLayout<" : "RowLayout<") << kMaxReducedInputs << ">;\n\n"
          << "extern \"C\" __global__ void __launch_bounds__(kBlockThreads, Terms::kResidentBlocks<Layout>) "
          << kFusedKernel << "(\n"
          << "    const __grid_constant__ Layout layout,\n"
          << "    const __grid_constant__ ReduceTargets<" << kMaxReducedInputs << "> targets,\n"
          << "    const __grid_constant__ FusedArguments<Program::kNumbers> arguments) {\n"
-         << "  run_fused(layout, targets, Terms{arguments});\n}\n\n";
+         << (across ? "  reduce_across_columns<Terms::Reducer" : "  reduce_along_rows<Terms::Reducer")
+         << (spec.skeleton == Skeleton::kPlainRows ? ", /*OneRun=*/true" : "")
+         << ">(layout, targets, Terms{arguments});\n}\n\n";
 }
 
 }  // namespace
 
 std::string source_of(const FusedKernelSpec& spec) {
-  const bool reduces = spec.skeleton == Skeleton::kRows || spec.skeleton == Skeleton::kColumns;
+  const bool reduces = spec.skeleton != Skeleton::kStrided && spec.skeleton != Skeleton::kStridedAndTiled;
   std::ostringstream source;
   source << "#include \"kernels/fuse/" << (reduces ? "reduce" : "map") << ".cuh\"\n\nnamespace tensor::kernels {\n\n";
   write_program(source, spec.program);

@@ -15,6 +15,8 @@ enum class Skeleton : uint8_t {
   /// Both loops, as only sizes decide whether a transposed input is tiled.
   kStridedAndTiled,
   kRows,
+  /// Rows whose elements are one run each. Most are, and that loop compiles much sooner.
+  kPlainRows,
   kColumns,
 };
 

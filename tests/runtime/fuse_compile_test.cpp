@@ -72,7 +72,9 @@ TEST_CASE("a fused kernel compiles with every reducer", "[fuse]") {
   for_each_type(math::Reducers(), [&]<class Reducer>() {
     for (const ScalarType dtype : {kBool, kInt, kHalf, kDouble}) {
       if (!math::contains(Reducer::kDomain, dtype)) continue;
-      const Skeleton skeleton = elementSize(dtype) <= 2 ? Skeleton::kColumns : Skeleton::kRows;
+      const Skeleton skeleton = elementSize(dtype) <= 2 ? Skeleton::kColumns
+                                : dtype == kInt         ? Skeleton::kRows
+                                                        : Skeleton::kPlainRows;
       check_compiles(
           {program_of(dtype, math::kFunction<math::Mul>), skeleton, math::kReducer<Reducer>, {dtype, kLong}});
     }
