@@ -179,7 +179,8 @@ TEST_ON_DEVICES("fused casts and promotions round as the unfused ones do", "[fus
 
 TEST_ON_DEVICES("fused operands broadcast and have any strides", "[fuse]") {
   Random random(83);
-  for (const auto& [first, second] : {std::pair{kFloat, kFloat}, {kByte, kHalf}, {kChar, kChar}, {kDouble, kShort}}) {
+  for (const auto& [first, second] :
+       {std::pair{kFloat, kFloat}, {kByte, kHalf}, {kHalf, kFloat}, {kInt, kByte}, {kChar, kChar}, {kDouble, kShort}}) {
     for (const Sizes& sizes : {Sizes{3, 5}, Sizes{132, 260}, Sizes{3, 67, 129}}) {
       for (const Layout layout : kLayouts) {
         for (const Layout other : {Layout::kDense, layout, kLayouts.at(random() % kLayouts.size())}) {

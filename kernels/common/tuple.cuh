@@ -2,6 +2,8 @@
 
 // Values of several types, such as one pack of each operand, that stay in registers.
 
+#include <bit>
+#include <cstdint>
 #include <utility>
 
 #include "kernels/math/portable.h"
@@ -54,16 +56,17 @@ TENSOR_INLINE void for_each_held(T (&values)[N], const Body& body) {
   }
 }
 
+constexpr size_t widest_of(uint32_t sizes) { return (size_t{1} << std::bit_width(sizes)) / 2; }
+
 /// What kernels need of the types of their operands.
 template <class... Types>
 struct OperandTypes {
   using List = math::TypeList<Types...>;
   static constexpr int kCount = sizeof...(Types);
-  static constexpr size_t kWidestBytes = [] {
-    size_t widest = 0;
-    ((widest = sizeof(Types) > widest ? sizeof(Types) : widest), ...);
-    return widest;
-  }();
+  static constexpr size_t kAllBytes = (sizeof(Types) + ... + 0);
+  /// The sizes are powers of two, so each has a bit of its own here.
+  static constexpr uint32_t kSizes = (sizeof(Types) | ... | 0);
+  static constexpr size_t kWidestBytes = widest_of(kSizes);
 
   /// A `Holder<T, N>` for each.
   template <template <class, int> class Holder, int N>

@@ -50,7 +50,7 @@ struct PacketMover {
 
   template <class Stored, bool MayBeCrosswise = false>
   TENSOR_INLINE static Packet<Stored> load(const PacketOperand& operand, const char* first, int count) {
-    if constexpr (MayBeCrosswise && ElementBytes <= 2) {
+    if constexpr (MayBeCrosswise && ElementBytes <= 2 && sizeof(Stored) <= 2) {
       if (operand.access == Access::kCrosswise) return load_crosswise<Stored>(operand, first);
     }
     Packet<Stored> packet;
@@ -62,6 +62,18 @@ struct PacketMover {
     } else {
 #pragma unroll
       for (int k = 0; k < kPacks; ++k) packet.packs[k] = gather<Stored>(operand, first, count, k);
+    }
+    return packet;
+  }
+
+  /// For an operand that is broadcast along its packs.
+  template <class Stored>
+  TENSOR_INLINE static Packet<Stored> load_repeated(const PacketOperand& operand, const char* first, int count) {
+    Packet<Stored> packet;
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k) {
+      const Stored element = Pack<Stored, 1>::load(first + real_pack(k, count) * operand.pack_step)[0];
+      packet.packs[k] = Pack<Stored, kWidth>::from([&](int /*lane*/) { return element; });
     }
     return packet;
   }

@@ -23,7 +23,10 @@ class FusedMap {
                                 char* const (&first)[kOperands], int count) {
     typename Inputs::template Each<Pack, kWidth> packs[kPacks];
     Inputs::for_each([&]<size_t I, class T>() {
-      const auto packet = Mover::template load<T, ReadsShared>(operands[kOutputs + I], first[kOutputs + I], count);
+      const PacketOperand& input = operands[kOutputs + I];
+      const char* start = first[kOutputs + I];
+      const auto packet = input.element_step == 0 ? Mover::template load_repeated<T>(input, start, count)
+                                                  : Mover::template load<T, ReadsShared>(input, start, count);
 #pragma unroll
       for (int k = 0; k < kPacks; ++k) get<I>(packs[k]) = packet.packs[k];
     });
@@ -41,8 +44,7 @@ class FusedMap {
   }
 
  private:
-  using Mover =
-      PacketMover<(Inputs::kWidestBytes > Outputs::kWidestBytes ? Inputs::kWidestBytes : Outputs::kWidestBytes)>;
+  using Mover = PacketMover<planned_element_bytes(Inputs::kSizes | Outputs::kSizes, Inputs::kAllBytes)>;
   static constexpr int kWidth = Mover::kWidth;
   static constexpr int kPacks = Mover::kPacks;
 };

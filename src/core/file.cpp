@@ -87,8 +87,8 @@ void ReplacingFile::write(std::string_view bytes) {
   }
 }
 
-void ReplacingFile::commit() {
-  check(::fsync(descriptor_) == 0, "write");
+void ReplacingFile::commit(bool durable) {
+  check(!durable || ::fsync(descriptor_) == 0, "write");
   check(::rename(temporary_.c_str(), target_.c_str()) == 0, "replace");
   temporary_.clear();
 }

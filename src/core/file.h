@@ -56,7 +56,8 @@ class ReplacingFile : public File {
   ~ReplacingFile();
 
   void write(std::string_view bytes);
-  void commit();
+  /// Unless it is `durable`, a power cut may leave the path with part of the new file.
+  void commit(bool durable = true);
 
  private:
   std::string target_;

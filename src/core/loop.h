@@ -73,12 +73,6 @@ int transposed_dim(const BasicLoop<Capacity>& loop, int operand);
 template <int Capacity>
 int longest_dim(const BasicLoop<Capacity>& loop, int first);
 
-/// The dtype with the widest elements among the first `operands`.
-template <int Capacity>
-ScalarType widest_dtype(const BasicLoop<Capacity>& loop, int operands) {
-  return *std::ranges::max_element(loop.dtypes, loop.dtypes + operands, {}, elementSize);
-}
-
 /// Has two operands change places.
 template <int Capacity>
 void swap_operands(BasicLoop<Capacity>& loop, int a, int b) {

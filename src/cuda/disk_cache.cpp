@@ -72,7 +72,7 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
     file.write({reinterpret_cast<const char*>(&preamble), sizeof(preamble)});
     file.write(key);
     file.write(value);
-    file.commit();
+    file.commit(/*durable=*/false);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "kernels/fuse/layout.h"
+#include "src/core/elements.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/compiled_code.h"
 #include "src/cuda/fuse_source.h"
@@ -77,6 +78,16 @@ Skeleton skeleton_of(const kernels::RowLayout<kMaxReducedInputs>& layout) {
 }
 Skeleton skeleton_of(const kernels::ColumnLayout<kMaxReducedInputs>& /*layout*/) { return Skeleton::kColumns; }
 
+ScalarType planned_dtype(const FusedLoop& loop) {
+  uint32_t sizes = 0;
+  size_t input_bytes = 0;
+  for (int operand = 0; operand < loop.operands; ++operand) {
+    sizes |= elementSize(loop.dtypes[operand]);
+    if (operand >= loop.outputs) input_bytes += elementSize(loop.dtypes[operand]);
+  }
+  return integer_of_size(static_cast<int64_t>(kernels::planned_element_bytes(sizes, input_bytes)));
+}
+
 bool has_transposed_input(const FusedLoop& loop) {
   for (int operand = loop.outputs; operand < loop.operands; ++operand) {
     if (transposed_dim(loop, operand) != 0) return true;
@@ -94,12 +105,12 @@ void CudaBackend::map_fused(const Site& site, const Program& program, const Fuse
   const auto launch = [&](const void* kernel, const auto& plan) {
     queue.launch(kernel, plan.grid, plan.layout, arguments.first_word());
   };
-  const ScalarType widest = widest_dtype(loop, loop.operands);
+  const ScalarType dtype = planned_dtype(loop);
   for_each_32_bit_piece(loop, 0, [&](const FusedLoop& piece) {
-    if (const auto tiled = may_tile ? plan_tiled(piece, widest) : std::nullopt) {
+    if (const auto tiled = may_tile ? plan_tiled(piece, dtype) : std::nullopt) {
       launch(module.tiled_kernel(), *tiled);
     } else {
-      launch(module.kernel(), plan_strided(piece, widest));
+      launch(module.kernel(), plan_strided(piece, dtype));
     }
   });
 }

@@ -192,7 +192,7 @@ std::optional<Plan<BasicTiledLayout<Capacity>>> plan_tiled(const BasicLoop<Capac
     const Staging& staging = layout.staging[operand];
     layout.operands[operand] = packets.operand(operand, staging.offset >= 0 ? staging.pitch : x.strides[operand],
                                                rows_per_step * y.strides[operand]);
-    if (crosswise && staging.offset >= 0 && y.strides[operand] == bytes_of(loop, operand))
+    if (crosswise && staging.offset >= 0 && y.strides[operand] == bytes_of(loop, operand) && y.strides[operand] <= 2)
       layout.operands[operand].access = Access::kCrosswise;
     layout.x_stride[operand] = narrow(x.strides[operand]);
     layout.y_stride[operand] = narrow(y.strides[operand]);

@@ -51,6 +51,12 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail(kOp, "NVRTC failed: ", api().nvrtcGetErrorString(result));
 }
 
+std::pair<int, int> version() {
+  std::pair<int, int> numbers;
+  check(api().nvrtcVersion(&numbers.first, &numbers.second));
+  return numbers;
+}
+
 /// The newest architecture that NVRTC knows and a GPU of this one can run.
 int newest_up_to(int architecture) {
   int count = 0;
@@ -80,6 +86,8 @@ class Compilation {
   void run(const std::string& target) const {
     std::vector<const char*> all = options();
     all.push_back(target.c_str());
+    // From 12.9 on NVRTC would keep a second copy, in the driver's cache.
+    if (version() >= std::pair(12, 9)) all.push_back("--no-cache");
     const nvrtcResult result = api().nvrtcCompileProgram(program_, static_cast<int>(all.size()), all.data());
     if (result == NVRTC_SUCCESS) return;
     fail(kOp, "NVRTC failed: ", api().nvrtcGetErrorString(result), "\n",
@@ -104,9 +112,7 @@ std::string library_name() { return join({"libnvrtc.so.", CUDART_VERSION / 1000}
 
 const Installation& installation() {
   static const Installation* const found = [] {
-    int major = 0;
-    int minor = 0;
-    check(api().nvrtcVersion(&major, &minor));
+    const auto [major, minor] = version();
     Dl_info library{};
     const bool located = ::dladdr(reinterpret_cast<void*>(api().nvrtcVersion), &library) != 0;
     return new Installation{located ? library.dli_fname : "", join({major, ".", minor})};

@@ -51,11 +51,9 @@ class Planner {
 
   Planner(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, const kernels::Addresses<Inputs>& origin,
           int lead)
-      : kept_(kept),
-        reduced_(reduced),
-        origin_(origin),
-        lead_(lead),
-        widest_bytes_(static_cast<int64_t>(elementSize(widest_dtype(reduced, inputs())))) {}
+      : kept_(kept), reduced_(reduced), origin_(origin), lead_(lead) {
+    for (int input = 0; input < inputs(); ++input) widest_bytes_ = std::max(widest_bytes_, bytes_of(input));
+  }
 
   bool kept_is_faster() const {
     const int64_t kept_stride = kept_.dims[0].strides[lead_];
@@ -162,7 +160,7 @@ class Planner {
   const BasicLoop<Capacity>& reduced_;
   const kernels::Addresses<Inputs>& origin_;
   int lead_;
-  int64_t widest_bytes_;
+  int64_t widest_bytes_ = 1;
 };
 
 }  // namespace
