@@ -223,7 +223,7 @@ TEST_ON_DEVICES("a fused function sees what it captures as it is at each call", 
 
 TEST_ON_DEVICES("a fused function may view its arguments and update its own values", "[fuse]") {
   Random random(84);
-  for (const Sizes& sizes : {Sizes{6, 6}, Sizes{}}) {
+  for (const Sizes& sizes : {Sizes{6, 6}, Sizes{}, Sizes{0, 0}}) {
     const Tensor a = random_tensor(kHalf, sizes, random, device);
     const Tensor b = random_tensor(kFloat, sizes, random, device);
     check_fused([&]() -> Tensors {
@@ -237,6 +237,26 @@ TEST_ON_DEVICES("a fused function may view its arguments and update its own valu
   }
 }
 
+TEST_ON_DEVICES("a fused function may update a value that it has reduced, and the result", "[fuse]") {
+  for (const Sizes& sizes : {Sizes{3, 4}, Sizes{3, 0}}) {
+    const Tensor x = arange(count_of(sizes), device).view(sizes);
+    check_fused([&]() -> Tensors {
+      Tensor y = ones_like(x);
+      Tensor count = y.sum(1, /*keepdim=*/true);
+      y += x * count;
+      count *= 3;
+      y -= count + (x.numel() > 0 ? y.argmax() : count);
+      return {y, count};
+    });
+  }
+  const auto update_viewed = fuse([](auto x) {
+    Tensor sums = x.sum(0);
+    const Tensor view = sums[0];
+    return sums += 1;
+  });
+  CHECK_REFUSED(update_viewed(ones({2, 2}, device)), "add: cannot be fused");
+}
+
 TEST_ON_DEVICES("a fused division by zero is an error that names its operation", "[fuse]") {
   const auto rest = fuse([](auto a, auto b) { return (a + 2) % (b - 1) + a.floor_divide(b); });
   const Tensor a = make({5}, kLong, device, {37});
@@ -248,6 +268,7 @@ TEST_ON_DEVICES("a fused division by zero is an error that names its operation",
 
 TEST_ON_DEVICES("an operation that cannot be fused is an error that names it", "[fuse]") {
   Tensor a = make({1, 2, 3, 4}, kFloat, device, {2, 2});
+  Tensor roomy = empty({9}, device).resize_({0});
   const Tensor places = zeros({2}, TensorOptions(kLong).device(device));
   const std::pair<const char*, std::function<void(const Tensor&)>> calls[] = {
       {"cumsum", [](auto x) { x.cumsum(0); }},
@@ -269,6 +290,14 @@ TEST_ON_DEVICES("an operation that cannot be fused is an error that names it", "
       {"zero_", [](auto x) { x.zero_(); }},
       {"copy_", [&](auto x) { x.copy_(a[0]); }},
       {"item", [](auto x) { x.sum().item(); }},
+      {"equal", [](auto x) { x.equal(x); }},
+      {"unique", [](auto x) { unique(x); }},
+      {"addbmm", [&](auto x) { addbmm(x, a.unsqueeze(0), a.unsqueeze(0)); }},
+      {"index_put_", [](auto x) { x.index_put_({0}, 1); }},
+      {"to_string", [](auto x) { to_string(x); }},
+      {"tensor", [](auto /*x*/) { tensor({1, 2}); }},
+      {"data_ptr", [](auto x) { x.data_ptr(); }},
+      {"cumsum", [&](auto x) { cumsum_out(roomy, x, 0); }},
       {"add", [&](auto x) { a += x; }},
       {"sum", [&](auto x) { sum_out(a, x, 0); }},
   };
@@ -278,7 +307,7 @@ TEST_ON_DEVICES("an operation that cannot be fused is an error that names it", "
     CHECK_REFUSED(fuse([&] { function(a + 1); })(), std::string(name) + ": cannot be fused");
   }
   CHECK_REFUSED(fuse([&] { return (a + 1).unsqueeze(0); })(), "unsqueeze: cannot be fused");
-  CHECK_REFUSED(fuse([&] { return (a + 1).data_ptr(); })(), "data_ptr: cannot be fused");
+  CHECK(roomy.numel() == 0);
   CHECK_REFUSED(fuse([&] { return (a + 1) * ones({3}, device); })(), "mul: ");
   CHECK_REFUSED(fuse([&] { return (a > 1).add_(a); })(), "cannot write a result of dtype");
   check_values(a + 1, {2, 3, 4, 5});

@@ -43,7 +43,7 @@ class Fused {
 ///
 /// The function runs at every call, so it sees the present values of what it captures. Any other operation in it, a
 /// view of a value that it computes and a write to a tensor from outside are errors. On a GPU the first call compiles
-/// a kernel with NVRTC, which then serves all sizes and numbers.
+/// a kernel with NVRTC, which then serves other sizes and numbers too. docs/fusion.md has the details.
 template <class Function>
 Fused<Function> fuse(Function function) {
   return Fused<Function>(std::move(function));

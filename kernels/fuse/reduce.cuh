@@ -33,12 +33,22 @@ struct FusedTerms {
     return get<0>(Program::run(Steps<Program::kNumbers>{arguments, /*real=*/true}, packs, lane));
   }
 
-  /// With the dtypes known, nine of the ten ways to store a result are not compiled.
-  TENSOR_INLINE static math::Results typed(const math::Results& results) {
-    constexpr bool kWanted[] = {!std::is_same_v<Results, void>...};
-    return {{kWanted[0] ? results.address[0] : nullptr, kWanted[1] ? results.address[1] : nullptr},
-            {math::kDtypeOf<Results>...}};
-  }
+  /// A math::Results that compiles only one of the ten ways to store a value.
+  struct Typed {
+    char* address[math::kMaxResults];
+
+    template <class T>
+    TENSOR_INLINE void set(int which, T value) const {
+      int place = 0;
+      ((place++ == which ? store(reinterpret_cast<Results*>(address[which]), value) : void()), ...);
+    }
+
+    template <class Stored, class T>
+    TENSOR_INLINE static void store(Stored* result, T value) {
+      if constexpr (!std::is_same_v<Stored, void>) *result = math::convert<Stored>(value);
+    }
+  };
+  TENSOR_INLINE static Typed typed(const math::Results& results) { return {{results.address[0], results.address[1]}}; }
 };
 
 }  // namespace tensor::kernels

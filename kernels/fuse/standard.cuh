@@ -36,23 +36,28 @@ struct conditional<false, IfTrue, IfFalse> : type_identity<IfFalse> {};
 template <bool Condition, class IfTrue, class IfFalse>
 using conditional_t = typename conditional<Condition, IfTrue, IfFalse>::type;
 
+// There are no constants here, because NVRTC would compile each instance of one into a global variable.
 template <class A, class B>
-inline constexpr bool is_same_v = false;
+struct Same {};
 template <class T>
-inline constexpr bool is_same_v<T, T> = true;
+struct Same<T, T> {
+  using Yes = T;
+};
+template <class A, class B>
+concept is_same_v = requires { typename Same<A, B>::Yes; };
 
 template <class T, class... Types>
-inline constexpr bool kIsOneOf = (is_same_v<T, Types> || ...);
+concept OneOf = (is_same_v<T, Types> || ...);
 template <class T>
-inline constexpr bool is_floating_point_v = kIsOneOf<T, float, double>;
+concept is_floating_point_v = OneOf<T, float, double>;
 template <class T>
-inline constexpr bool is_unsigned_v = kIsOneOf<T, bool, uint8_t, uint16_t, uint32_t, uint64_t>;
+concept is_unsigned_v = OneOf<T, bool, uint8_t, uint16_t, uint32_t, uint64_t>;
 template <class T>
-inline constexpr bool is_signed_v = kIsOneOf<T, int8_t, int16_t, int32_t, int64_t, float, double>;
+concept is_signed_v = OneOf<T, int8_t, int16_t, int32_t, int64_t, float, double>;
 template <class T>
-inline constexpr bool is_arithmetic_v = is_unsigned_v<T> || is_signed_v<T>;
+concept is_arithmetic_v = is_unsigned_v<T> || is_signed_v<T>;
 template <class T>
-inline constexpr bool is_integral_v = is_arithmetic_v<T> && !is_floating_point_v<T>;
+concept is_integral_v = is_arithmetic_v<T> && !is_floating_point_v<T>;
 
 template <class T>
 using make_unsigned_t =

@@ -38,7 +38,7 @@ struct Bounds {
       low = least(low, other.low);
       high = greatest(high, other.high);
     }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, low);
       results.set(1, high);
     }
@@ -70,7 +70,7 @@ struct FirstExtreme {
     TENSOR_INLINE void merge(const State& other) {
       take_if(other.where < where ? !beats(best, other.best) : beats(other.best, best), other);
     }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, best);
       results.set(1, static_cast<int64_t>(where));
     }

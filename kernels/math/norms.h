@@ -16,7 +16,7 @@ struct OneNorm {
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(T value, uint32_t /*position*/) { sum.add(fabs(value)); }
     TENSOR_INLINE void merge(const State& other) { sum.merge(other.sum); }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, sum.total());
     }
   };
@@ -33,7 +33,7 @@ struct TwoNorm {
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(double value, uint32_t /*position*/) { squares += value * value; }
     TENSOR_INLINE void merge(const State& other) { squares += other.squares; }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, sqrt(squares));
     }
   };
@@ -66,7 +66,7 @@ struct TwoNorm::State<double> {
     other.lower_scale_to(scale);
     squares.merge(other.squares);
   }
-  TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+  TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
     results.set(0, sqrt(squares.total()) / scale);
   }
 };
@@ -119,7 +119,7 @@ struct PowerNorm {
       return parameters.power > 0 ? State{{{}, 0, {p}}} : State{{{}, kInfinity<T>, {-p}}};
     }
     TENSOR_INLINE void push(T value, uint32_t position) { RelativeSum<T, Ratio<T>>::push(fabs(value), position); }
-    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const auto& results) const {
       const double total = this->sum.total();
       const bool decided = !is_nan(total) && (this->reference == 0 || !is_finite(this->reference));
       const double root = decided ? 1 : pow(total, 1 / parameters.power);
@@ -141,7 +141,7 @@ struct ThreeNorm {
     TENSOR_INLINE static Cubes initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(double value, uint32_t /*position*/) { cubes += value * value * fabs(value); }
     TENSOR_INLINE void merge(const Cubes& other) { cubes += other.cubes; }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, std::cbrt(cubes));
     }
   };
@@ -163,7 +163,7 @@ struct LogSumExp {
   template <class T>
   struct State : RelativeSum<T, Ratio> {
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {{{}, -kInfinity<T>, {}}}; }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, this->reference + log(this->sum.total()));
     }
   };

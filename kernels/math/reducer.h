@@ -4,7 +4,7 @@
 //   static State initial(parameters)       the result of no elements
 //   void push(T value, uint32_t position)  one more element; within a state, positions only increase
 //   void merge(const State& other)         the elements of another state, from anywhere in the input
-//   void finish(parameters, results)       writes one or two results
+//   void finish(parameters, results)       writes one or two results, through the `set` of a Results or its like
 // A reducer whose `push` takes longer than a load may say so with `kComputeBound`, and is then unrolled less.
 // The members of a state have one width where they can, which lets a compiler vectorise over an array of states.
 

@@ -17,7 +17,7 @@ struct Sum {
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(T value, uint32_t /*position*/) { sum.add(value); }
     TENSOR_INLINE void merge(const State& other) { sum.merge(other.sum); }
-    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const auto& results) const {
       if (parameters.divisor == 1) {
         results.set(0, sum.total());
       } else {
@@ -37,7 +37,7 @@ struct Product {
     TENSOR_INLINE void push(int64_t value, uint32_t /*position*/) { product *= modular(value); }
     TENSOR_INLINE void merge(const Wrapping& other) { product *= other.product; }
     TENSOR_INLINE int64_t value() const { return static_cast<int64_t>(product); }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, value());
     }
   };
@@ -70,7 +70,7 @@ struct Product {
       const double step = exponent > 0 ? 0x1p600 : 0x1p-600;
       return product * step * (fabs(exponent) > 600 ? step : 1) * (fabs(exponent) > 1200 ? step : 1);
     }
-    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& /*parameters*/, const auto& results) const {
       results.set(0, value());
     }
   };
@@ -90,7 +90,7 @@ struct NonzeroCount {
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(T value, uint32_t /*position*/) { count += value != T(0) ? 1 : 0; }
     TENSOR_INLINE void merge(const State& other) { count += other.count; }
-    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const auto& results) const {
       results.set(0, parameters.quorum == 0 ? count : int64_t{count >= parameters.quorum});
     }
   };
@@ -100,8 +100,7 @@ struct NonzeroCount {
 struct Variance {
   static constexpr Domain kDomain = Domain::kFloats;
 
-  TENSOR_INLINE static void finish(double squared_deviations, const ReduceParameters& parameters,
-                                   const Results& results) {
+  TENSOR_INLINE static void finish(double squared_deviations, const ReduceParameters& parameters, const auto& results) {
     const double variance = greatest(squared_deviations, 0.0) / parameters.divisor;
     results.set(0, parameters.power == 1 ? variance : sqrt(variance));
   }
@@ -131,7 +130,7 @@ struct Variance {
       sum += shifted_sum;
       squares += fma(shift, shifted_sum + other.sum, other.squares);
     }
-    TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+    TENSOR_INLINE void finish(const ReduceParameters& parameters, const auto& results) const {
       Variance::finish(squares - sum * sum / count, parameters, results);
     }
   };
@@ -165,7 +164,7 @@ struct Variance::State<double> {
     mean += step;
     count += other.count;
   }
-  TENSOR_INLINE void finish(const ReduceParameters& parameters, const Results& results) const {
+  TENSOR_INLINE void finish(const ReduceParameters& parameters, const auto& results) const {
     Variance::finish(squares.total(), parameters, results);
   }
 };

@@ -28,8 +28,8 @@ TENSOR_INLINE State merge_threads(State state, int nearest, int team) {
 }
 
 /// `results` are those of the first result.
-template <int Inputs, class Offsets, class State>
-TENSOR_INLINE void finish(const ReduceTargets<Inputs>& targets, math::Results results, const Offsets& offsets,
+template <int Inputs, class Results, class Offsets, class State>
+TENSOR_INLINE void finish(const ReduceTargets<Inputs>& targets, Results results, const Offsets& offsets,
                           const State& state) {
 #pragma unroll
   for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += offsets.column[i];

@@ -14,7 +14,8 @@ TENSOR_INLINE void sweep_slots(const RowLayout<Capacity>& layout, const Terms& t
                                StateOf<Reducer, Terms>& state) {
   using Inputs = typename Terms::Inputs;
   constexpr int kWidth = IsVector ? kVectorBytes / Inputs::kWidestBytes : 1;
-  constexpr int kLoads = loads_in_flight<Reducer, Terms>(kVectorBytes);
+  // Several inputs have few edges, as their packs may be gathered.
+  constexpr int kLoads = IsVector || Count == 1 ? loads_in_flight<Reducer, Terms>(kVectorBytes) : 1;
   const Splits& splits = (IsVector ? layout.vectors : layout.edges).splits;
   const uint32_t team = 1U << layout.team_log2;
   const uint32_t end = splits.end(blockIdx.y);

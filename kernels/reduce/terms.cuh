@@ -30,12 +30,14 @@ template <class Reducer, class Terms>
 using StateOf = typename Reducer::template State<math::Compute<typename Terms::Term>>;
 
 /// How many loads of `bytes` a thread issues for each input before it uses the first: enough to keep the memory busy
-/// at half occupancy, short of unrolling more than 32 pushes of narrow elements. Of two inputs, one is often broadcast.
+/// at half occupancy, short of unrolling more than 32 pushes of narrow elements. Several inputs have fewer each, but
+/// more than one while there are registers for that, as often all but one are broadcast.
 template <class Reducer, class Terms>
 constexpr int loads_in_flight(int bytes) {
-  constexpr int kPairs = (Terms::Inputs::kCount + 1) / 2;
-  if (requires { Reducer::kComputeBound; } || kPairs > 4) return 1;
-  return (bytes == kVectorBytes || Terms::Inputs::kCount > 1 ? 4 : 8) / kPairs;
+  constexpr int kInputs = Terms::Inputs::kCount;
+  if (requires { Reducer::kComputeBound; } || kInputs > 6) return 1;
+  if (kInputs > 1) return 2;
+  return bytes == kVectorBytes ? 4 : 8;
 }
 
 }  // namespace tensor::kernels

@@ -33,6 +33,7 @@ DeviceGuard::~DeviceGuard() {
 }
 
 cuda::StreamGuard::StreamGuard(const Stream& stream) : device_(stream.device()), previous_(current_stream()) {
+  check_not_tracing("StreamGuard");
   set_current_stream(stream);
 }
 

@@ -4,8 +4,10 @@
 namespace tensor {
 namespace {
 
-/// A graph that is being captured has to keep the memory of the caller's kernels too.
-char* address_for_caller(const Memory& memory) {
+/// A graph that is being captured has to keep the memory of the caller's kernels too. In a fused function, a write
+/// through the address would overtake the steps that have yet to read it.
+char* address_for_caller(const char* op, const Memory& memory) {
+  check_not_tracing(op);
   return Capture::active() != nullptr ? memory.data() : memory.address();
 }
 
@@ -31,7 +33,7 @@ ScalarType TensorBase::scalar_type() const { return description_of("dtype", *thi
 Device TensorBase::device() const { return description_of("device", *this).device(); }
 void* TensorBase::data_ptr() const {
   const TensorImpl& self = impl_of("data_ptr", *this);
-  return self.first_element(address_for_caller(self.storage->memory));
+  return self.first_element(address_for_caller("data_ptr", self.storage->memory));
 }
 bool TensorBase::is_pinned() const { return description_of("is_pinned", *this).storage->pinned; }
 
@@ -76,13 +78,14 @@ void* TensorBase::typed_data(ScalarType expected) const {
 }
 
 void TensorBase::check_accessible(size_t rank) const {
+  check_not_tracing("accessor");
   if (sizes().size() != rank) fail("accessor", "a tensor of sizes ", sizes(), " does not have rank ", rank);
   if (!is_cpu()) fail("accessor", "the host cannot read a tensor on ", device(), "; call cpu() first");
 }
 
 size_t Storage::nbytes() const { return static_cast<size_t>(impl_of("nbytes", *this)->bytes); }
 Device Storage::device() const { return impl_of("device", *this)->device; }
-void* Storage::mutable_data() const { return address_for_caller(impl_of("data", *this)->memory); }
+void* Storage::mutable_data() const { return address_for_caller("data", impl_of("data", *this)->memory); }
 bool Storage::resizable() const { return impl_of("resizable", *this)->resizable; }
 size_t Storage::use_count() const { return *this ? impl_->references.load(std::memory_order_relaxed) : 0; }
 

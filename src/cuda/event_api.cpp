@@ -57,6 +57,7 @@ Event::Event(Timing timing) : state_(std::make_shared<EventState>(timing)) {}
 
 void Event::record(const Stream& stream) {
   constexpr const char* kOp = "Event::record";
+  check_not_tracing(kOp);
   EventState::of(kOp, state_).record(kOp, StreamLease::state_of(kOp, stream));
 }
 
@@ -88,6 +89,7 @@ float Event::elapsed_time(const Event& end) const {
 
 void Stream::wait(const Event& event) const {
   constexpr const char* kOp = "Stream::wait";
+  check_not_tracing(kOp);
   const auto recording = EventState::of(kOp, event.state_).latest();
   if (recording != nullptr) StreamLease::state_of(kOp, *this).wait_for(kOp, recording->event.get());
 }

@@ -5,6 +5,13 @@
 namespace tensor::cuda {
 namespace {
 
+/// The program's locale might group digits.
+std::ostringstream plain_stream() {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
 const char* type_name(ScalarType dtype) {
   constexpr const char* kNames[math::kDtypeCount] = {"math::Bool", "uint8_t", "int8_t",   "int16_t", "int32_t",
                                                      "int64_t",    "Half",    "BFloat16", "float",   "double"};
@@ -37,7 +44,7 @@ std::string list(ArrayRef<Value> values) {
 
 void write_program(std::ostream& source, const Program& program) {
   const size_t outputs = program.outputs.size();
-  std::ostringstream body;
+  std::ostringstream body = plain_stream();
   // The names of the operations that can fault follow the program's own numbers.
   size_t numbers = program.numbers.size();
   for (size_t place = 0; place < program.steps.size(); ++place) {
@@ -96,7 +103,7 @@ void write_reduction(std::ostream& source, const FusedKernelSpec& spec) {
 
 std::string source_of(const FusedKernelSpec& spec) {
   const bool reduces = spec.skeleton != Skeleton::kStrided && spec.skeleton != Skeleton::kStridedAndTiled;
-  std::ostringstream source;
+  std::ostringstream source = plain_stream();
   source << "#include \"kernels/fuse/" << (reduces ? "reduce" : "map") << ".cuh\"\n\nnamespace tensor::kernels {\n\n";
   write_program(source, spec.program);
   if (reduces) {

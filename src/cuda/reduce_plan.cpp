@@ -76,7 +76,7 @@ class Planner {
     // A run with a head has up to two vectors' worth of edges, so it has to be a few vectors long to gain from any.
     const bool has_head = inputs() == 1 && layout.aligned_inputs == 0;
     const bool has_vectors =
-        run.strides[lead_] == bytes_of(lead_) && fits_packs(run) && run.size >= (has_head ? 4 : 1) * width;
+        (inputs() == 1 ? run.strides[0] == bytes_of(0) : fits_packs(run)) && run.size >= (has_head ? 4 : 1) * width;
     const int64_t vectors = has_vectors ? run.size / width : 0;
     const int64_t edges = !has_vectors ? run.size : run.size % width + (has_head ? width : 0);
 

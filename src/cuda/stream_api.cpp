@@ -73,6 +73,7 @@ void Stream::synchronize() const {
 
 void Stream::wait(ArrayRef<Stream> others) const {
   constexpr const char* kOp = "Stream::wait";
+  check_not_tracing(kOp);
   for (const Stream& other : others) StreamLease::state_of(kOp, *this).wait_for(kOp, StreamLease::state_of(kOp, other));
 }
 
@@ -88,6 +89,7 @@ Stream current_stream(DeviceIndex index) {
 }
 
 void set_current_stream(const Stream& stream) {
+  check_not_tracing("set_current_stream");
   StreamState& state = StreamLease::state_of("set_current_stream", stream);
   if (thread_is_ending) fail("set_current_stream", "the thread is ending");
   current_lease(state.device().index()) = stream;

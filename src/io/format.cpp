@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "src/core/capture.h"
+#include "src/core/tracing.h"
 #include "src/io/tensor_text.h"
 
 namespace tensor {
@@ -61,6 +62,7 @@ void write(std::ostream& stream, const std::vector<std::string>& pieces, const s
 }  // namespace
 
 void vprint(std::ostream* stream, std::string_view format, ArrayRef<PrintArgument> arguments) {
+  check_not_tracing(kOp);
   std::vector<std::string> pieces = split_format(format);
   if (pieces.size() != arguments.size() + 1)
     fail(kOp, "'", format, "' has ", pieces.size() - 1, " places for ", arguments.size(), " arguments");

@@ -4,6 +4,7 @@
 
 #include "src/core/capture.h"
 #include "src/core/shape.h"
+#include "src/core/tracing.h"
 #include "src/io/tensor_text.h"
 
 namespace tensor {
@@ -164,6 +165,7 @@ void set_print_options(const PrintOptions& options) {
 }
 
 std::string to_string(const Tensor& self, const PrintOptions& options) {
+  check_not_tracing("to_string");
   check_options("to_string", options);
   if (!self.defined()) return join({kOpening, "undefined)"});
   if (self.is_cuda()) check_no_capture_waits("to_string");
@@ -171,6 +173,7 @@ std::string to_string(const Tensor& self, const PrintOptions& options) {
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& self) {
+  check_not_tracing("<<");
   if (self.defined() && self.is_cuda()) check_no_capture_waits("<<");
   return stream << to_string(self);
 }

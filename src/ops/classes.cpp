@@ -11,7 +11,7 @@ using Shape = Picks::Shape;
 
 /// One more than the greatest of some indices, none of which may be negative.
 int64_t count_classes(const char* op, const Tensor& indices) {
-  const Tensor bounds = indices.new_empty({2});
+  const Tensor bounds = allocate(op, 2, indices.dtype(), indices.device());
   Tensor least = bounds[0];
   Tensor greatest = bounds[1];
   aminmax_out(least, greatest, indices);

@@ -48,8 +48,9 @@ Pair search(const Reduction& reduction, const Tensor& line, int64_t dim, const s
   const Wanted places{indices, kLong};
   if (reduction.count() <= kMaxPositions) return reduction.run_pair<math::FirstExtreme<Which>>(line, values, places);
   check_no_write_in_trace(reduction.op(), indices);
-  const Untraced untraced(reduction.op(), line);
-  const auto [best, where] = search_in_parts<Which>(reduction.op(), line, dim);
+  const Tensor computed = with_elements(reduction.op(), line);
+  const Untraced untraced;
+  const auto [best, where] = search_in_parts<Which>(reduction.op(), computed, dim);
   return reduction.deliver({best, where}, values, places);
 }
 
@@ -65,8 +66,9 @@ Tensor as_line(const char* op, const Tensor& self) {
   if (description_of(op, self).rank() <= 1) return self;
   Dims sizes(self.dim(), 1);
   sizes.back() = self.numel();
-  const Untraced untraced(op, self);
-  return self.reshape(sizes);
+  const Tensor computed = with_elements(op, self);
+  const Untraced untraced;
+  return computed.reshape(sizes);
 }
 
 template <End Which>

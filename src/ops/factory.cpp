@@ -166,6 +166,7 @@ Tensor& eye_out(Tensor& out, int64_t rows, int64_t columns) {
 Tensor& eye_out(Tensor& out, int64_t size) { return eye_out(out, size, size); }
 
 Tensor detail::from_values(const void* values, size_t count, ScalarType dtype, const TensorOptions& options) {
+  check_not_tracing("tensor");
   const Target target = fresh("tensor", options);
   const Tensor source = from_blob(const_cast<void*>(values), {static_cast<int64_t>(count)}, dtype);
   Tensor result = allocate("tensor", source.sizes(), {1}, target.dtype, target.site.device, target.pinned);

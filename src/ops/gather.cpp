@@ -108,6 +108,7 @@ Tensor& repeat_interleave_out(Tensor& out, const Tensor& repeats, std::optional<
 }
 
 Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_size) {
+  check_not_tracing(kRepeat);
   const TensorImpl& counts = impl_of(kRepeat, repeats);
   const Site site{kRepeat, counts.device()};
   if (counts.rank() != 1 || (counts.dtype != kLong && counts.dtype != kInt)) {

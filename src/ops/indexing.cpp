@@ -207,6 +207,7 @@ Tensor detail::get_item(const Tensor& self, ArrayRef<indexing::TensorIndex> indi
 
 Tensor& detail::set_item(Tensor& self, ArrayRef<indexing::TensorIndex> indices, const Operand& values,
                          bool accumulate) {
+  check_not_tracing("index_put_");
   const Subscript subscript("index_put_", self, indices);
   write(subscript, values.is_tensor() ? values : as_element(subscript.op, values.number(), self.dtype()), accumulate);
   return self;
@@ -222,6 +223,7 @@ Tensor& index_out(Tensor& out, const Tensor& self, const IndexTensors& indices) 
 }
 
 Tensor& index_put_(Tensor& self, const IndexTensors& indices, const Tensor& values, bool accumulate) {
+  check_not_tracing("index_put_");
   write({"index_put_", self, indices}, values, accumulate);
   return self;
 }

@@ -62,8 +62,7 @@ class Inputs {
       const Operand& input = map_.inputs[i];
       if (input.is_number() && rule.checked_numbers && !isFloatingType(dtype))
         check_fits(site_.op, input.number(), held_as);
-      numbers[i] = compute_number(
-          input.is_number() ? input.number() : load_scalar(input.tensor().data_ptr(), input.tensor().dtype()), held_as);
+      numbers[i] = compute_number(input.is_number() ? input.number() : value_of(input.tensor()), held_as);
     }
   }
 
@@ -87,6 +86,11 @@ class Inputs {
   }
 
  private:
+  Scalar value_of(const Tensor& on_host) const {
+    const TensorImpl& tensor = impl_of(site_.op, on_host);
+    return load_scalar(tensor.data(), tensor.dtype);
+  }
+
   void add_tensor(size_t index, const TensorImpl& tensor) {
     tensors_[index] = &tensor;
     uniform_ &= tensor.layout.contiguous() && tensor.numel() > 0;
@@ -127,23 +131,27 @@ math::Number parameter_of(const Scalar& parameter, ScalarType dtype) {
   return compute_number(parameter, math::compute_dtype(dtype));
 }
 
-/// A kernel computes only the steps of its own GPU.
-void realise_foreign_inputs(Trace& trace, const Map& map, Destination destination) {
-  const auto device_of = [&](const Tensor& tensor) { return description_of(map.op, tensor).device(); };
-  const auto realise_off = [&](Device device) {
-    if (device.is_cpu()) return;
-    for (const Operand& input : map.inputs) {
-      if (input.is_tensor() && device_of(input.tensor()) != device) trace.realise(map.op, input.tensor());
-    }
-  };
+/// The GPU of the first operand that is on one, or else the CPU.
+Device device_of(const Map& map, Destination destination) {
+  Device device = destination.tensor != nullptr ? description_of(map.op, *destination.tensor).device() : kCPU;
   for (const Operand& input : map.inputs) {
-    if (input.is_tensor()) realise_off(device_of(input.tensor()));
+    if (device.is_cpu() && input.is_tensor()) device = description_of(map.op, input.tensor()).device();
   }
-  if (destination.tensor != nullptr) realise_off(device_of(*destination.tensor));
+  return device;
 }
 
-Tensor record(Trace& trace, const Map& map, Destination destination, ScalarType dtype) {
-  realise_foreign_inputs(trace, map, destination);
+Tensor record(Trace& trace, Map map, Destination destination, ScalarType dtype) {
+  // A kernel computes only the steps of its own device.
+  const Device device = device_of(map, destination);
+  Tensor foreign[math::kMaxInputs];
+  Operand operands[math::kMaxInputs];
+  for (size_t i = 0; i < map.inputs.size(); ++i) {
+    operands[i] = map.inputs[i];
+    if (operands[i].is_tensor() && description_of(map.op, operands[i].tensor()).device() != device)
+      operands[i] = foreign[i] = with_elements(map.op, operands[i].tensor());
+  }
+  map.inputs = {operands, map.inputs.size()};
+
   Inputs inputs(map, destination);
   math::Number numbers[math::kMaxInputs];
   inputs.read_numbers(dtype, numbers);

@@ -143,6 +143,7 @@ Tensor addr_to(Destination destination, const Tensor& self, const Tensor& a, con
 Tensor addbmm_to(Destination destination, const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
                  const Scalar& alpha) {
   constexpr const char* kOp = "addbmm";
+  check_not_tracing(kOp);
   product_sizes(named(kOp, kBmm), impl_of(kOp, a), impl_of(kOp, b));
   return product_to(named(kOp, kMm), destination, a.transpose(0, 1).flatten(1), b.flatten(0, 1), {&self, beta, alpha});
 }

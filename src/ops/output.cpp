@@ -24,6 +24,7 @@ void check_holds(const Site& site, const TensorImpl& target, IntArrayRef sizes, 
 
 Output::Output(const Site& site, Destination destination, IntArrayRef sizes, ScalarType dtype, Cast cast)
     : site_(site), sizes_(sizes), dtype_(dtype) {
+  check_not_tracing(site.op);
   if (destination.tensor == nullptr) return;
   target_ = &impl_of(site.op, *destination.tensor);
   check_holds(site, *target_, sizes, dtype, cast, destination.resizable);

@@ -161,14 +161,19 @@ Tensor& count_nonzero_out(Tensor& out, const Tensor& self, OptionalIntArrayRef d
 }
 
 bool equal(const Tensor& a, const Tensor& b) {
+  check_not_tracing("equal");
   check_device({"equal", impl_of("equal", a).device()}, impl_of("equal", b));
   return a.sizes() == b.sizes() && all(eq(a, b)).item<bool>();
 }
 
 bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool equal_nan) {
+  check_not_tracing("allclose");
   return all(isclose(a, b, rtol, atol, equal_nan)).item<bool>();
 }
 
-bool is_nonzero(const Tensor& self) { return self.item<bool>(); }
+bool is_nonzero(const Tensor& self) {
+  check_not_tracing("is_nonzero");
+  return self.item<bool>();
+}
 
 }  // namespace tensor

@@ -140,13 +140,18 @@ Tensor Reduction::compacted(const Tensor& input) const {
 
 Reduction::Pair Reduction::run_reducer(int reducer, const Tensor& input, const Requests& wanted,
                                        const math::ReduceParameters& parameters) const {
-  if (const Trace* trace = active_trace) {
+  if (Trace* trace = active_trace) {
     for (const std::optional<Wanted>& result : wanted)
       check_no_write_in_trace(op(), result.value_or(Wanted{}).destination);
-    if (auto results = run_fused(*trace, reducer, description_of(op(), input), wanted, parameters))
-      return std::move(*results);
-    const Untraced untraced(op(), input);
-    return run_reducer(reducer, input, wanted, parameters);
+    std::optional<Pair> results = run_fused(*trace, reducer, description_of(op(), input), wanted, parameters);
+    if (!results) {
+      const Tensor computed = with_elements(op(), input);
+      const Untraced untraced;
+      results = run_reducer(reducer, computed, wanted, parameters);
+    }
+    trace->adopt(std::get<0>(*results));
+    trace->adopt(std::get<1>(*results));
+    return std::move(*results);
   }
   const TensorImpl& source = impl_of(op(), input);
   const std::optional<Scalar> if_empty = wanted[0].value_or(Wanted{}).if_empty;

@@ -32,6 +32,7 @@ const Storage& Storage::copy_(const Storage& source) const {
 }
 
 Storage Storage::clone(const TensorOptions& options) const {
+  check_not_tracing("Storage::clone");
   return as_vector("Storage::clone", *this).to(options, /*non_blocking=*/false, /*copy=*/true).storage();
 }
 

@@ -14,6 +14,14 @@ bool is_same_view(const TensorImpl& a, const TensorImpl& b) {
          a.strides() == b.strides();
 }
 
+StorageHandle unfilled_storage(int64_t bytes, Device device) {
+  return StorageHandle(new StorageImpl({}, bytes, device, /*owned=*/true));
+}
+
+[[noreturn]] void refuse_write(const char* op) {
+  fail(op, "cannot be fused: it writes to memory that other tensors can see, so use the form that returns a new one");
+}
+
 int last_place(const auto& values) { return static_cast<int>(values.size()) - 1; }
 
 }  // namespace
@@ -55,8 +63,7 @@ Value Trace::add_step(const Step& step) {
 
 Tensor Trace::add(const Step& step, Device device, IntArrayRef sizes, IntArrayRef strides) {
   const int64_t bytes = checked_bytes(step.op, sizes, strides, step.result);
-  Tensor result =
-      make_tensor(StorageHandle(new StorageImpl({}, bytes, device, /*owned=*/true)), step.result, 0, sizes, strides);
+  Tensor result = make_tensor(unfilled_storage(bytes, device), step.result, 0, sizes, strides);
   made_.push_back({result, add_step(step).index});
   detail::Access::impl(result)->place_in_trace = last_place(made_);
   return result;
@@ -66,11 +73,27 @@ Tensor Trace::add_copy(const Site& site, Value source, ScalarType dtype, IntArra
   return add(cast_step(site.op, source, dtype), site.device, sizes, strides);
 }
 
+void Trace::adopt(const Tensor& fresh) {
+  if (fresh.defined()) made_.push_back({fresh, 0});
+}
+
+void Trace::reopen(const char* op, TensorImpl& tensor) {
+  const auto made =
+      std::ranges::find(made_, &tensor, [](const Made& each) { return detail::Access::impl(each.tensor); });
+  const auto own_views = std::ranges::count_if(
+      inputs_, [&](const Tensor& input) { return impl_of(op, input).storage.get() == tensor.storage.get(); });
+  if (made == made_.end() || std::cmp_not_equal(tensor.storage->references.load(), 1 + own_views)) refuse_write(op);
+  check_writable(op, tensor);
+  // The earlier steps keep the old Storage.
+  tensor.storage = unfilled_storage(tensor.storage->bytes, tensor.device());
+  tensor.place_in_trace = static_cast<int>(made - made_.begin());
+}
+
 void Trace::assign(const Tensor& destination, const Step& step, Device device, IntArrayRef sizes) {
-  const TensorImpl& target = description_of(step.op, destination);
-  if (!target.is_pending()) check_no_write_in_trace(step.op, in_place(destination));
-  step_of(step.op, target);
+  TensorImpl& target = description_of(step.op, destination);
   check_holds({step.op, device}, target, sizes, step.result, Output::Cast::kAllowed, /*resizable=*/false);
+  if (!target.is_pending()) reopen(step.op, target);
+  step_of(step.op, target);
   Value value = add_step(step);
   if (step.result != target.dtype) value = add_step(cast_step(step.op, value, target.dtype));
   made_[target.place_in_trace].step = value.index;
@@ -113,9 +136,13 @@ void Trace::compute(const char* op, ArrayRef<TensorImpl*> tensors) const {
   for (TensorImpl* tensor : tensors) tensor->place_in_trace = TensorImpl::kComputed;
 }
 
-void Trace::realise(const char* op, const Tensor& tensor) {
-  TensorImpl* impl = detail::Access::impl(tensor);
-  if (impl != nullptr && impl->is_pending()) compute(op, impl);
+Tensor Trace::compute_copy(const char* op, const TensorImpl& pending) {
+  Tensor copy =
+      add_copy({op, pending.device()}, value_of(op, pending), pending.dtype, pending.sizes(), pending.strides());
+  compute(op, detail::Access::impl(copy));
+  // The trace has no reason to keep its memory.
+  made_.pop_back();
+  return copy;
 }
 
 void Trace::finish() {
@@ -134,14 +161,13 @@ void Trace::finish() {
   }
 }
 
-Untraced::Untraced(const char* op, const Tensor& input) : trace_(active_trace) {
-  if (trace_ != nullptr) trace_->realise(op, input);
-  active_trace = nullptr;
+Tensor with_elements(const char* op, const Tensor& tensor) {
+  const TensorImpl& given = description_of(op, tensor);
+  return given.is_pending() ? active_trace->compute_copy(op, given) : tensor;
 }
 
 void check_no_write_in_trace(const char* op, Destination destination) {
-  if (active_trace != nullptr && destination.tensor != nullptr)
-    fail(op, "cannot be fused: it writes to a tensor that has its elements already, so use the form that returns one");
+  if (active_trace != nullptr && destination.tensor != nullptr) refuse_write(op);
 }
 
 void detail::run_fused(const std::function<void()>& work) {

@@ -36,13 +36,17 @@ class Trace {
 
   /// For pending tensors on one device.
   Computation computation_of(const char* op, ArrayRef<TensorImpl*> tensors) const;
-  /// Computes a tensor now, if it is pending.
-  void realise(const char* op, const Tensor& tensor);
+  /// Computes the present value of a pending tensor into another.
+  Tensor compute_copy(const char* op, const TensorImpl& pending);
+  /// Lets the function update a tensor that an operation has just computed for it.
+  void adopt(const Tensor& fresh);
   /// Computes the pending tensors that are still in use.
   void finish();
 
  private:
   Value add_step(const Step& step);
+  /// Makes an adopted tensor pending, unless the function has another view of it.
+  void reopen(const char* op, TensorImpl& tensor);
   int step_of(const char* op, const TensorImpl& pending) const;
   /// They have one device and the same sizes.
   void compute(const char* op, ArrayRef<TensorImpl*> tensors) const;
@@ -62,8 +66,7 @@ class Trace {
 class Untraced {
  public:
   Untraced() : trace_(std::exchange(active_trace, nullptr)) {}
-  /// Computes `input` first, if it is pending.
-  Untraced(const char* op, const Tensor& input);
+
   Untraced(const Untraced&) = delete;
   Untraced& operator=(const Untraced&) = delete;
   ~Untraced() { active_trace = trace_; }
@@ -71,6 +74,9 @@ class Untraced {
  private:
   Trace* trace_;
 };
+
+/// The tensor itself, or if it is pending, a copy that is computed now.
+Tensor with_elements(const char* op, const Tensor& tensor);
 
 /// Throws if there is a trace and a tensor to write to: the steps so far may have yet to read it.
 void check_no_write_in_trace(const char* op, Destination destination);

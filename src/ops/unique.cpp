@@ -36,6 +36,7 @@ Triple merge_runs(const char* op, const Tensor& self, int64_t dim, bool return_i
 }  // namespace
 
 std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& self, bool return_inverse, bool return_counts) {
+  check_not_tracing("unique");
   check_sort_length("unique", impl_of("unique", self).numel());
   const auto [sorted, positions] = self.reshape({self.numel()}).sort();
   auto [values, inverse, counts] = merge_runs("unique", sorted, 0, return_inverse, return_counts);
@@ -46,6 +47,7 @@ std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& self, bool return_invers
 std::tuple<Tensor, Tensor, Tensor> unique_consecutive(const Tensor& self, bool return_inverse, bool return_counts,
                                                       std::optional<int64_t> dim) {
   constexpr const char* kOp = "unique_consecutive";
+  check_not_tracing(kOp);
   const TensorImpl& input = impl_of(kOp, self);
   const int64_t along = wrap_dim(kOp, dim.value_or(0), input.rank());
   if (dim && input.rank() > 0) return merge_runs(kOp, self, along, return_inverse, return_counts);

@@ -85,6 +85,7 @@ Tensor select(const Tensor& self, int64_t dim, int64_t index) {
 }
 
 int64_t detail::index_value(const Tensor& index) {
+  check_not_tracing("operator[]");
   const TensorImpl& given = impl_of("operator[]", index);
   if (given.rank() != 0 || !isIntegralType(given.dtype, /*include_bool=*/false)) {
     fail<IndexError>("operator[]", "needs a 0-dimensional integer index, but got ", given.dtype, " ", given.sizes());

@@ -77,6 +77,9 @@ TEST_CASE("a fused function runs on the current stream, and on each of its devic
     CHECK(there.device() == gpu(1));
     CHECK_REFUSED(fuse([&] { return (x + 1) * (y + 1); })(), "mul: the operands are on different devices");
     CHECK_REFUSED(fuse([&] { return (x + 1).cpu(); })(), "to: cannot be fused");
+    // The kernel is queued when the function returns, which these would not expect.
+    CHECK_REFUSED(fuse([] { const StreamGuard other{Stream()}; })(), "StreamGuard: cannot be fused");
+    CHECK_REFUSED(fuse([] { cuda::Event().record(); })(), "Event::record: cannot be fused");
   });
 }
 
