@@ -38,7 +38,7 @@ class FusedMap {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) results[i] = lane(i);
       Outputs::for_each([&]<size_t I, class T>() {
-        Mover::store(operands[I], first[I], count, k, Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
+        Mover::store(as_if_varying(operands[I]), first[I], count, k, Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
       });
     });
   }
@@ -47,6 +47,14 @@ class FusedMap {
   using Mover = PacketMover<planned_element_bytes(Inputs::kSizes | Outputs::kSizes, Inputs::kAllBytes)>;
   static constexpr int kWidth = Mover::kWidth;
   static constexpr int kPacks = Mover::kPacks;
+
+  /// A compiler that knew an output's access to be the same for all packs would copy the program for each access.
+  TENSOR_INLINE static PacketOperand as_if_varying(PacketOperand output) {
+    auto access = static_cast<int>(output.access);
+    asm volatile("" : "+r"(access));
+    output.access = static_cast<Access>(access);
+    return output;
+  }
 };
 
 template <class Program, int Capacity>
