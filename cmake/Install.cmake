@@ -1,10 +1,61 @@
+# Nothing installed holds the prefix, so the folder can be moved.
 include(CMakePackageConfigHelpers)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensor)
-install(TARGETS tensor EXPORT tensor-targets)
-install(DIRECTORY include/tensor TYPE INCLUDE)
-install(EXPORT tensor-targets NAMESPACE tensor:: FILE tensor-config.cmake DESTINATION ${package_folder})
+get_property(fetched GLOBAL PROPERTY TENSOR_FETCHED_LIBRARIES)
+if(fetched AND NOT TENSOR_SHARED)
+  message(STATUS "The static tensor has no install rules, as it would lack the fetched ${fetched}")
+  return()
+endif()
 
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tensor)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
+           OUTPUT_VARIABLE include_from_lib)
+
+# Installs a library, and describes it to CMake and, as `package`, to pkg-config.
+function(tensor_install target package requires)
+  get_property(folders TARGET ${target} PROPERTY TENSOR_DEPENDENCY_FOLDERS)
+  list(REMOVE_DUPLICATES folders)
+  # MPI has to be the one of the machine's mpirun.
+  if(TENSOR_BUNDLE AND TENSOR_SHARED AND target STREQUAL tensor)
+    set(dependencies RUNTIME_DEPENDENCY_SET bundled)
+  else()
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${folders})
+  endif()
+  install(TARGETS ${target} EXPORT tensor-targets ${dependencies})
+
+  get_property(link_items TARGET ${target} PROPERTY TENSOR_LINK_ITEMS)
+  list(JOIN link_items " " link_items)
+  configure_file(cmake/tensor.pc.in ${package}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+tensor_install(tensor tensor "")
+if(TENSOR_DISTRIBUTED)
+  tensor_install(tensor_distributed tensor-distributed tensor)
+endif()
+if(TENSOR_BUNDLE AND TENSOR_SHARED)
+  # The C and C++ runtimes and OpenMP are the program's own.
+  install(RUNTIME_DEPENDENCY_SET bundled DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensor
+          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|gomp)\\.so"
+          POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+endif()
+
+install(DIRECTORY include/tensor TYPE INCLUDE)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tensor)
+install(EXPORT tensor-targets NAMESPACE tensor:: DESTINATION ${package_folder})
+configure_package_config_file(cmake/tensor-config.cmake.in tensor-config.cmake INSTALL_DESTINATION ${package_folder})
 # A program written against one release works with every later one.
 write_basic_package_version_file(tensor-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/tensor-config-version.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/tensor-config.cmake ${PROJECT_BINARY_DIR}/tensor-config-version.cmake
+        DESTINATION ${package_folder})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(variant cpu)
+  if(TENSOR_CUDA)
+    set(variant cuda${CUDAToolkit_VERSION_MAJOR})
+  endif()
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME tensor-${PROJECT_VERSION}-${variant}-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_SOURCE_GENERATOR "")
+  include(CPack)
+endif()

@@ -6,24 +6,21 @@ tensor_library_options(tensor_planners)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/core/(fail|file|index_calls|loop|shape)\\.cpp$")
-add_library(tensor SHARED ${sources} $<TARGET_OBJECTS:tensor_planners>)
+add_library(tensor ${TENSOR_LIBRARY_TYPE} ${sources} $<TARGET_OBJECTS:tensor_planners>)
 add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)
 target_include_directories(tensor INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(tensor PRIVATE tensor_openmp Threads::Threads LAPACK::LAPACK BLAS::BLAS tensor_sleef ${TENSOR_VQSORT})
-target_link_options(tensor PRIVATE
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
-set_target_properties(tensor PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-
-# The installed library finds BLAS, SLEEF and Highway where this build did, which may be inside the source tree.
-foreach(library IN LISTS BLAS_LIBRARIES LAPACK_LIBRARIES TENSOR_SLEEF_LIBRARY TENSOR_VQSORT_LIBRARY)
-  cmake_path(GET library PARENT_PATH folder)
-  if(IS_ABSOLUTE "${folder}" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
-    set_property(TARGET tensor APPEND PROPERTY INSTALL_RPATH ${folder})
-  endif()
-endforeach()
+tensor_public_library(tensor tensor)
+tensor_link_dependency(tensor tensor_openmp ${OpenMP_CXX_FLAGS})
+tensor_link_dependency(tensor Threads::Threads -pthread)
+tensor_link_dependency(tensor LAPACK::LAPACK ${LAPACK_LIBRARIES})
+tensor_link_dependency(tensor BLAS::BLAS ${BLAS_LIBRARIES})
+tensor_link_dependency(tensor tensor_sleef ${TENSOR_SLEEF_LIBRARY})
+tensor_link_dependency(tensor ${TENSOR_VQSORT} ${TENSOR_VQSORT_LIBRARIES})
+tensor_link_dependency(tensor tensor_zip ${TENSOR_ZIP_LIBRARY})
+tensor_link_dependency(tensor nlohmann_json::nlohmann_json)
+tensor_link_dependency(tensor tensor_dlpack)
 
 # Always optimised and fully inlined, so that no shared inline function is left compiled for a wider instruction set
 # than its other callers may have. The test `simd_objects_share_no_code` checks that.
@@ -63,8 +60,15 @@ if(TENSOR_CUDA)
   list(FILTER sources EXCLUDE REGEX "/(absent|block_pool|[a-z_]+_plan|${compiler_pattern})\\.cpp$")
   target_sources(tensor PRIVATE ${sources} $<TARGET_OBJECTS:tensor_compiler>)
   # The static runtime finds the driver when it is first called, so the library loads on a machine without one.
-  target_link_libraries(tensor PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  get_target_property(runtime CUDA::cudart_static LOCATION)
+  tensor_link_dependency(tensor CUDA::cudart_static ${runtime} -ldl -lrt)
+  # In a static library, CUB's templates would otherwise merge with those of a program that has another version.
+  set_source_files_properties(cuda/radix_sort.cu PROPERTIES COMPILE_DEFINITIONS THRUST_CUB_WRAPPED_NAMESPACE=tensor_cccl)
   target_compile_options(tensor PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
 else()
   target_sources(tensor PRIVATE cuda/absent.cpp)
+endif()
+
+if(TENSOR_DISTRIBUTED)
+  add_subdirectory(distributed)
 endif()

@@ -18,6 +18,7 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tensor_add_test_program(tensor_tests ${sources} $<TARGET_OBJECTS:tensor_planners>)
+target_link_libraries(tensor_tests PRIVATE tensor_dlpack)
 set_source_files_properties(plan_test.cpp index_plan_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(TENSOR_CUDA)
   # These call CUDA themselves, as a program with kernels of its own would.
@@ -34,7 +35,7 @@ function(tensor_add_test name filter)
 endfunction()
 
 set(families
-  copy elementwise factory files fuse index join large layers linalg mask matmul plan print random reduce
+  copy dlpack elementwise factory files fuse index join large layers linalg mask matmul plan print random reduce
   sampling scan sort tensor view)
 set(others "")
 foreach(family IN LISTS families)
@@ -73,6 +74,14 @@ if(TENSOR_EXAMPLES)
   add_test(NAME example.tokens COMMAND sample_tokens)
 endif()
 
+if(TENSOR_SHARED)
+  add_test(NAME only_our_api_is_exported COMMAND ${CMAKE_NM} --dynamic --defined-only $<TARGET_FILE:tensor>)
+  set_tests_properties(only_our_api_is_exported PROPERTIES FAIL_REGULAR_EXPRESSION " [A-Za-z] ([^_]|_[^Z]|_Z[^NT]|_ZN[^6K])")
+endif()
+
+if(TENSOR_DISTRIBUTED)
+  add_subdirectory(distributed)
+endif()
 if(TENSOR_CONFORMANCE)
   add_subdirectory(conformance)
 endif()

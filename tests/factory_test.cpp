@@ -90,7 +90,7 @@ TEST_ON_DEVICES("from_blob borrows memory until the last view is gone", "[factor
   Tensor column = from_blob(owner.data_ptr(), {2, 3}, count, owner.options()).select(1, 1);
   column.neg_();
   check_values(owner, {0, -1, 2, 3, -4, 5});
-  CHECK_REFUSED(column.resize_({10}), "from_blob cannot grow");
+  CHECK_REFUSED(column.resize_({10}), "from_blob or from_dlpack cannot grow");
   CHECK_REFUSED(from_blob(owner.data_ptr(), {-1}, count, owner.options()), "negative");
   CHECK(deletions == 0);
   column.reset();

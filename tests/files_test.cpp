@@ -1,31 +1,57 @@
-#include <unistd.h>
+// What holds for every format.
 
-#include <filesystem>
-#include <fstream>
-#include <sstream>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "tests/support/devices.h"
+#include "tests/support/file_bytes.h"
 #include "tests/support/folder.h"
 #include "tests/support/layouts.h"
 
 namespace tensor::test {
 namespace {
 
-using namespace std::string_literals;
 namespace fs = std::filesystem;
 
-Tensor load_bytes(const Folder& folder, const std::string& bytes) {
-  std::ofstream(folder / "given.npy", std::ios::binary) << bytes;
-  return load_npy(folder / "given.npy");
-}
+/// The containers store the tensor as "x", beside another.
+struct Format {
+  const char* name;
+  void (*save)(const std::string& path, const Tensor& x);
+  Tensor (*load)(const std::string& path, Device device);
+};
 
-std::string npy(const std::string& header, const std::string& data, char version = 1) {
-  return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size()) + std::string(version == 1 ? 1 : 3, '\0') +
-         header + data;
-}
+NamedTensors beside_another(const Tensor& x) { return {{"é/first", x.new_ones({3}, kChar)}, {"x", x}}; }
+Tensor x_of(const NamedTensors& tensors) { return tensors.contains("x") ? tensors.at("x") : Tensor(); }
+Tensor x_of_npz(const std::string& path, Device device) { return x_of(load_npz(path, device)); }
 
-std::string header(const std::string& descr, const std::string& shape) {
-  return "{'descr': '" + descr + "', 'fortran_order': False, 'shape': " + shape + ", }\n";
+constexpr Format kFormats[] = {
+    {"npy", save_npy, load_npy},
+    {"npz", [](const std::string& path, const Tensor& x) { save_npz(path, beside_another(x)); }, x_of_npz},
+    {"compressed npz", [](const std::string& path, const Tensor& x) { save_npz(path, beside_another(x), true); },
+     x_of_npz},
+    {"safetensors", [](const std::string& path, const Tensor& x) { save_safetensors(path, beside_another(x)); },
+     [](const std::string& path, Device device) { return x_of(load_safetensors(path, device)); }},
+};
+
+/// Saves in a child process whose files end at 4 KB, where it is either killed or given an error. Returns its status.
+int save_with_little_room(const Format& format, const std::string& path, const Tensor& x, bool killed) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit room{4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &room);
+    std::signal(SIGXFSZ, killed ? +[](int /*signal*/) { kill(getpid(), SIGKILL); } : SIG_IGN);
+    try {
+      format.save(path, x);
+    } catch (const Error& error) {
+      _exit(Says("cannot write it: File too large").match(error) ? 0 : 1);
+    }
+    _exit(2);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
 }
 
 }  // namespace
@@ -33,72 +59,64 @@ std::string header(const std::string& descr, const std::string& shape) {
 TEST_ON_DEVICES("a saved tensor of any layout loads as the same tensor", "[files]") {
   const Folder folder;
   Random random(21);
-  for (const ScalarType dtype : kAllDtypes) {
-    if (dtype == kBFloat16) continue;
-    for (const Sizes& sizes : {Sizes{3, 4}, Sizes{5}, Sizes{}, Sizes{0, 3}}) {
-      Placed x(random_array(dtype, sizes, {}, random), kLayouts.at(random() % kLayouts.size()), device);
-      save_npy(folder / "x.npy", x.tensor());
-      const Tensor loaded = load_npy(folder / "x.npy", device);
-      CHECK(loaded.device() == device);
-      check_array(read(loaded), x.array());
+  for (const Format& format : kFormats) {
+    for (const ScalarType dtype : kAllDtypes) {
+      if (dtype == kBFloat16 && &format != &kFormats[3]) continue;
+      for (const Sizes& sizes : {Sizes{3, 4}, Sizes{5}, Sizes{}, Sizes{0, 3}}) {
+        CAPTURE(format.name, dtype, sizes);
+        Placed x(random_array(dtype, sizes, {}, random), kLayouts.at(random() % kLayouts.size()), device);
+        format.save(folder / "x", x.tensor());
+        const Tensor loaded = format.load(folder / "x", device);
+        CHECK(loaded.device() == device);
+        check_array(read(loaded), x.array());
+      }
     }
   }
   CHECK(folder.entries() == 1);
 }
 
-TEST_CASE("save_npy writes the bytes that NumPy specifies", "[files]") {
+TEST_ON_DEVICES("a file of several staged pieces loads whole", "[files]") {
   const Folder folder;
-  save_npy(folder / "x.npy", tensor({1, 258}, kShort));
-  std::ostringstream bytes;
-  bytes << std::ifstream(folder / "x.npy", std::ios::binary).rdbuf();
-  const std::string text = "{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }";
-  CHECK(bytes.str() == npy(text + std::string(117 - text.size(), ' ') + "\n", "\1\0\2\1"s));
-}
-
-TEST_CASE("load_npy honours every field", "[files]") {
-  const Folder folder;
-  check_array(read(load_bytes(folder, npy(header(">i2", "(2,)"), "\1\2\xFF\xFE"))), {kShort, {2}, {258, -2}});
-  check_array(read(load_bytes(folder, npy(header("<u2", "(1L, 1L)"), "\xFF\xFF", 2))), {kInt, {1, 1}, {65535}});
-  check_array(read(load_bytes(folder, npy(header(">u4", "()"), "\xFF\0\0\1"s, 3))), {kLong, {}, {0xFF000001}});
-  const std::string reordered = R"({ "shape":(2,3),"fortran_order" :True, "descr":"|u1"})";
-  check_array(read(load_bytes(folder, npy(reordered, "\1\4\2\5\3\6"))), {kByte, {2, 3}, {1, 2, 3, 4, 5, 6}});
-}
-
-TEST_CASE("load_npy names the file and the cause of a refusal", "[files]") {
-  const Folder folder;
-  CHECK_REFUSED(load_npy(folder / "absent.npy"), "absent.npy': cannot open it");
-  CHECK_REFUSED(load_npy(folder / ""), "not a regular file");
-  CHECK_REFUSED(load_bytes(folder, "PK\3\4 and so on"), "given.npy': it is not an .npy file");
-  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "()"), "", 4)), "version 4.0 is not supported");
-  CHECK_REFUSED(load_bytes(folder, npy(header("<c8", "()"), "")), "the dtype '<c8' is not supported");
-  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(1000000000000,)"), "abcd")),
-                "needs 4000000000000 bytes, and 4 are left");
-  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(4294967296, 4294967296)"), "")),
-                "given.npy': its shape is impossible");
-  CHECK_REFUSED(load_bytes(folder, npy(header("<f4", "(-1,)"), "")), "expected a size");
-  CHECK_REFUSED(load_bytes(folder, npy("{'descr': [('a', '<f4')]}", "")), "structured dtypes");
-  CHECK_REFUSED(load_bytes(folder, npy("{'descr': '<f4'}", "")), "lacks");
-}
-
-TEST_CASE("a damaged file loads or throws", "[files]") {
-  const Folder folder;
-  const std::string whole = npy(header("<i2", "(2, 3)"), std::string(12, '\1'));
-  for (size_t length = 0; length < whole.size(); ++length)
-    CHECK_THROWS_AS(load_bytes(folder, whole.substr(0, length)), Error);
-  Random random(22);
-  for (int trial = 0; trial < 1000; ++trial) {
-    std::string damaged = whole;
-    damaged[random() % whole.size()] = static_cast<char>(random());
-    try {
-      const Tensor loaded = load_bytes(folder, damaged);
-      CHECK(loaded.numel() <= 12);
-    } catch (const Error& error) {
-      CHECK_THAT(error, Says("given.npy"));
+  constexpr int64_t kIntsInAPiece = 2 << 20;
+  for (const int64_t size : {kIntsInAPiece, 3 * kIntsInAPiece + 1}) {
+    const Tensor x = arange(size, dtype(kInt).device(device)) / 1000;
+    for (const Format& format : kFormats) {
+      format.save(folder / "x", x);
+      CHECK(equal(format.load(folder / "x", device), x));
+      CHECK(equal(format.load(folder / "x", kCPU), x.cpu()));
     }
   }
 }
 
-TEST_CASE("a save replaces the file whole or not at all", "[files]") {
+TEST_CASE("a damaged file loads or throws", "[files]") {
+  const Folder folder;
+  Random random(22);
+  for (const Format& format : kFormats) {
+    CAPTURE(format.name);
+    format.save(folder / "given", arange(6, kShort).view({2, 3}));
+    const std::string whole = read_file(folder / "given");
+    for (size_t length = 0; length < whole.size(); ++length) {
+      write_file(folder / "given", whole.substr(0, length));
+      CHECK_REFUSED(format.load(folder / "given", kCPU), "given'");
+    }
+    for (int trial = 0; trial < 1500; ++trial) {
+      // Bytes from elsewhere in the file are likelier than random ones to get past the grammar.
+      std::string damaged = whole;
+      const std::string other =
+          trial % 2 == 0 ? little_endian(random(), 1) : whole.substr(random() % whole.size(), random() % 9);
+      damaged.replace(random() % whole.size(), trial % 4 == 1 ? random() % 9 : other.size(), other);
+      write_file(folder / "given", damaged);
+      try {
+        const Tensor loaded = format.load(folder / "given", kCPU);
+        CHECK((!loaded.defined() || loaded.nbytes() <= 2 * damaged.size()));
+      } catch (const Error& error) {
+        CHECK_THAT(error, Says("given'"));
+      }
+    }
+  }
+}
+
+TEST_CASE("a save keeps a file's permissions, and a link to it", "[files]") {
   const Folder folder;
   save_npy(folder / "x.npy", ones({2}));
   fs::permissions(folder / "x.npy", fs::perms::owner_read | fs::perms::owner_write);
@@ -111,6 +129,20 @@ TEST_CASE("a save replaces the file whole or not at all", "[files]") {
   check_values(load_npy(folder / "x.npy"), {0, 0, 0});
   CHECK(fs::status(folder / "x.npy").permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   CHECK(folder.entries() == 2);
+}
+
+TEST_CASE("a save that runs out of room or is killed leaves the old file", "[files]") {
+  const Folder folder;
+  const Tensor large = rand({10000}, Generator(1));
+  for (const Format& format : kFormats) {
+    CAPTURE(format.name);
+    format.save(folder / "x", ones({2}));
+    const int64_t entries = folder.entries();
+    CHECK(save_with_little_room(format, folder / "x", large, /*killed=*/false) == 0);
+    CHECK(folder.entries() == entries);
+    CHECK(WTERMSIG(save_with_little_room(format, folder / "x", large, /*killed=*/true)) == SIGKILL);
+    check_array(read(format.load(folder / "x", kCPU)), {kFloat, {2}, {1, 1}});
+  }
 }
 
 }  // namespace tensor::test

@@ -43,6 +43,7 @@ const std::vector<Operation>& operations() {
                                              OPERATION(a.floor()),
                                              OPERATION(a.ceil()),
                                              OPERATION(a.round()),
+                                             OPERATION(a.round(1)),
                                              OPERATION(a.trunc()),
                                              OPERATION(a.frac()),
                                              OPERATION(a.isnan()),

@@ -34,6 +34,11 @@ TENSOR_API Tensor& adaptive_avg_pool2d_out(Tensor& out, const Tensor& self, IntA
 TENSOR_API std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, TensorList initial, TensorList parameters,
                                                    bool has_biases, int64_t layers, double dropout, bool train,
                                                    bool bidirectional, bool batch_first);
+/// The same on packed sequences, longest first: `data` has the rows of each step in turn, and `batch_sizes`, int64 on
+/// the CPU, says how many those are.
+TENSOR_API std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& data, const Tensor& batch_sizes, TensorList initial,
+                                                   TensorList parameters, bool has_biases, int64_t layers,
+                                                   double dropout, bool train, bool bidirectional);
 
 namespace detail {
 

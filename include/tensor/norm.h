@@ -22,6 +22,10 @@ TENSOR_API Tensor norm(const Tensor& self, const std::optional<Scalar>& p = {}, 
 TENSOR_API Tensor norm(const Tensor& self, const std::optional<Scalar>& p, std::optional<ScalarType> dtype);
 TENSOR_API Tensor& norm_out(Tensor& out, const Tensor& self, const std::optional<Scalar>& p = {}, IntArrayRef dims = {},
                             bool keepdim = false, std::optional<ScalarType> dtype = {});
+template <detail::SpelledDtype Dtype>
+Tensor& norm_out(Tensor& out, const Tensor& self, const std::optional<Scalar>& p, Dtype dtype) {
+  return norm_out(out, self, p, {}, false, dtype);
+}
 
 /// The norm of a - b.
 TENSOR_API Tensor dist(const Tensor& a, const Tensor& b, const Scalar& p = 2);

@@ -34,6 +34,14 @@ class Operand {
   bool is_number_ = false;
 };
 
+namespace detail {
+
+/// For an overload that `{}` must not choose, as that would mean kBool.
+template <class T>
+concept SpelledDtype = std::is_same_v<T, ScalarType> || std::is_same_v<T, std::optional<ScalarType>>;
+
+}  // namespace detail
+
 /// The dtype in which two operands combine. Within a category (bool, integer, float) a tensor with dimensions
 /// outranks a 0-dimensional one, which outranks a number.
 TENSOR_API ScalarType result_type(const Operand& a, const Operand& b);

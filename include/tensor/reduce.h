@@ -13,22 +13,34 @@ namespace tensor {
 TENSOR_API Tensor sum(const Tensor& self, std::optional<ScalarType> dtype = {});
 TENSOR_API Tensor sum(const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
                       std::optional<ScalarType> dtype = {});
-TENSOR_API Tensor& sum_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
+TENSOR_API Tensor& sum_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims = {}, bool keepdim = false,
                            std::optional<ScalarType> dtype = {});
+template <detail::SpelledDtype Dtype>
+Tensor& sum_out(Tensor& out, const Tensor& self, Dtype dtype) {
+  return sum_out(out, self, {}, false, dtype);
+}
 
 /// The product. Integers and bool give int64.
 TENSOR_API Tensor prod(const Tensor& self, std::optional<ScalarType> dtype = {});
 TENSOR_API Tensor prod(const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
                        std::optional<ScalarType> dtype = {});
-TENSOR_API Tensor& prod_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
+TENSOR_API Tensor& prod_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims = {}, bool keepdim = false,
                             std::optional<ScalarType> dtype = {});
+template <detail::SpelledDtype Dtype>
+Tensor& prod_out(Tensor& out, const Tensor& self, Dtype dtype) {
+  return prod_out(out, self, {}, false, dtype);
+}
 
 /// The mean, in a float type.
 TENSOR_API Tensor mean(const Tensor& self, std::optional<ScalarType> dtype = {});
 TENSOR_API Tensor mean(const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
                        std::optional<ScalarType> dtype = {});
-TENSOR_API Tensor& mean_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims, bool keepdim = false,
+TENSOR_API Tensor& mean_out(Tensor& out, const Tensor& self, OptionalIntArrayRef dims = {}, bool keepdim = false,
                             std::optional<ScalarType> dtype = {});
+template <detail::SpelledDtype Dtype>
+Tensor& mean_out(Tensor& out, const Tensor& self, Dtype dtype) {
+  return mean_out(out, self, {}, false, dtype);
+}
 
 /// What `var` and `std` subtract from the count before dividing by it: a number, or `true` for 1 and `false` for 0.
 class Correction {

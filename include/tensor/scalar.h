@@ -36,6 +36,11 @@ class TENSOR_API Scalar {
   constexpr bool isIntegral(bool include_bool) const { return isIntegralType(type_, include_bool); }
   constexpr bool isBoolean() const { return type_ == kBool; }
 
+  /// An integer wraps, and a bool becomes one.
+  constexpr Scalar operator-() const {
+    return isFloatingPoint() ? Scalar(-real_) : Scalar(static_cast<int64_t>(-static_cast<uint64_t>(integer_)));
+  }
+
   /// The value as a T, rounded or truncated; throws if it is outside T's range.
   template <Element T>
   T to() const {

@@ -6,6 +6,8 @@
 #include "tensor/copy.h"
 #include "tensor/cpu.h"
 #include "tensor/cuda.h"
+#include "tensor/derived.h"
+#include "tensor/dlpack.h"
 #include "tensor/error.h"
 #include "tensor/extremes.h"
 #include "tensor/factory.h"

@@ -15,9 +15,9 @@ TENSOR_API Tensor& masked_fill_(Tensor& self, const Tensor& mask, const Operand&
 TENSOR_API Tensor& masked_fill_out(Tensor& out, const Tensor& self, const Tensor& mask, const Operand& value);
 
 /// minimum(maximum(self, min), max). One bound may be absent.
-TENSOR_API Tensor clamp(const Tensor& self, const Operand& min, const Operand& max = {});
-TENSOR_API Tensor& clamp_(Tensor& self, const Operand& min, const Operand& max = {});
-TENSOR_API Tensor& clamp_out(Tensor& out, const Tensor& self, const Operand& min, const Operand& max = {});
+TENSOR_API Tensor clamp(const Tensor& self, const Operand& min = {}, const Operand& max = {});
+TENSOR_API Tensor& clamp_(Tensor& self, const Operand& min = {}, const Operand& max = {});
+TENSOR_API Tensor& clamp_out(Tensor& out, const Tensor& self, const Operand& min = {}, const Operand& max = {});
 
 /// start + weight * (end - start), exact at the weights 0 and 1.
 TENSOR_API Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
@@ -47,8 +47,8 @@ class TernaryMethods : public Methods<Self, TernaryMethods<Self>> {
   Self& masked_fill_(const Self& mask, const Operand& value) const {
     TENSOR_FORWARD(masked_fill_, target(), mask, value);
   }
-  Self clamp(const Operand& min, const Operand& max = {}) const { TENSOR_FORWARD(clamp, self(), min, max); }
-  Self& clamp_(const Operand& min, const Operand& max = {}) const { TENSOR_FORWARD(clamp_, target(), min, max); }
+  Self clamp(const Operand& min = {}, const Operand& max = {}) const { TENSOR_FORWARD(clamp, self(), min, max); }
+  Self& clamp_(const Operand& min = {}, const Operand& max = {}) const { TENSOR_FORWARD(clamp_, target(), min, max); }
   Self lerp(const Self& end, const Operand& weight) const { TENSOR_FORWARD(lerp, self(), end, weight); }
   Self& lerp_(const Self& end, const Operand& weight) const { TENSOR_FORWARD(lerp_, target(), end, weight); }
   Self addcmul(const Self& a, const Self& b, const Scalar& value = 1) const {

@@ -72,6 +72,10 @@ TENSOR_UNARY(floor);
 TENSOR_UNARY(ceil);
 /// Rounds to the nearest integer, and halves to the even one.
 TENSOR_UNARY(round);
+/// The same to a number of decimal places, which may be negative, by scaling a float up and down again.
+TENSOR_API Tensor round(const Tensor& self, int64_t decimals);
+TENSOR_API Tensor& round_(Tensor& self, int64_t decimals);
+TENSOR_API Tensor& round_out(Tensor& out, const Tensor& self, int64_t decimals);
 /// Rounds toward zero.
 TENSOR_UNARY(trunc);
 /// x - trunc(x).
@@ -156,6 +160,8 @@ class UnaryMethods : public Methods<Self, UnaryMethods<Self>> {
   TENSOR_UNARY_METHODS(floor);
   TENSOR_UNARY_METHODS(ceil);
   TENSOR_UNARY_METHODS(round);
+  Self round(int64_t decimals) const { TENSOR_FORWARD(round, self(), decimals); }
+  Self& round_(int64_t decimals) const { TENSOR_FORWARD(round_, target(), decimals); }
   TENSOR_UNARY_METHODS(trunc);
   TENSOR_UNARY_METHODS(frac);
   TENSOR_UNARY_METHODS(logical_not);

@@ -49,6 +49,8 @@ TENSOR_API Tensor movedim(const Tensor& self, int64_t source, int64_t destinatio
 
 /// `length` positions of a dimension from `start` on.
 TENSOR_API Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length);
+/// The same from a 0-dimensional tensor, which waits for a GPU.
+TENSOR_API Tensor narrow(const Tensor& self, int64_t dim, const Tensor& start, int64_t length);
 /// One position of a dimension, which the result lacks.
 TENSOR_API Tensor select(const Tensor& self, int64_t dim, int64_t index);
 /// Python's `start:end:step` along a dimension, with a positive step.
@@ -118,6 +120,9 @@ class ViewMethods : public Methods<Self, ViewMethods<Self>> {
   Self movedim(int64_t source, int64_t destination) const { TENSOR_FORWARD(movedim, self(), source, destination); }
 
   Self narrow(int64_t dim, int64_t start, int64_t length) const { TENSOR_FORWARD(narrow, self(), dim, start, length); }
+  Self narrow(int64_t dim, const Self& start, int64_t length) const {
+    TENSOR_FORWARD(narrow, self(), dim, start, length);
+  }
   Self select(int64_t dim, int64_t index) const { TENSOR_FORWARD(select, self(), dim, index); }
   Self slice(int64_t dim = 0, std::optional<int64_t> start = {}, std::optional<int64_t> end = {},
              int64_t step = 1) const {
@@ -155,6 +160,10 @@ class ViewMethods : public Methods<Self, ViewMethods<Self>> {
   /// Becomes a vector over the whole Storage.
   Self& set_(const Storage& source) const {
     return set_(source, 0, static_cast<int64_t>(source.nbytes() / self().itemsize()));
+  }
+  /// The offset counts from the first element of `source`.
+  Self& set_(const Self& source, int64_t storage_offset, IntArrayRef sizes, IntArrayRef strides = {}) const {
+    return set_(source.storage(), source.storage_offset() + storage_offset, sizes, strides);
   }
   Self& set_(const Storage& source, int64_t storage_offset, IntArrayRef sizes, IntArrayRef strides = {}) const {
     TENSOR_FORWARD(set_, target(), source, storage_offset, sizes, strides);

@@ -228,8 +228,17 @@ struct GeluTanh {
   }
 };
 
+/// One of `up` and `down` is a power of ten, and the other is 1.
+struct RoundToDecimals {
+  static constexpr Rule kRule{"round", Domain::kFloats};
+  template <class T>
+  TENSOR_INLINE static T apply(T x, T up, T down) {
+    return rint(x * up / down) * down / up;
+  }
+};
+
 using Transcendentals = Group<Signature{.inputs = 1, .uses_library = true}, Reciprocal, Rsqrt, PowHalf, Sqrt, Exp, Exp2,
                               Expm1, Log, Log2, Log10, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf,
-                              Erfinv, Sigmoid, Logit, Silu, Gelu, GeluTanh>;
+                              Erfinv, Sigmoid, Logit, Silu, Gelu, GeluTanh, RoundToDecimals>;
 
 }  // namespace tensor::math

@@ -20,6 +20,7 @@
 #include "src/core/sort_calls.h"
 #include "src/core/tracing.h"
 #include "tensor/device.h"
+#include "tensor/stream.h"
 
 namespace tensor {
 
@@ -152,6 +153,12 @@ class GpuBackend : public Backend {
   virtual Memory allocate_pinned(const Site& site, int64_t bytes) = 0;
   /// Keeps pinned memory from reuse until the work queued so far is done.
   virtual void hold(const Site& site, const Memory& pinned) = 0;
+  /// Memory of another library's. `give_back(owner)` is called when it is released, once the `lender`'s stream, or else
+  /// the host, has been made to wait for the work queued on it.
+  virtual Memory borrow(const Site& site, void* data, void* owner, Memory::Release give_back,
+                        const std::optional<cuda::Stream>& lender) = 0;
+  /// CUDA's own number for a GPU.
+  virtual int ordinal_of(Device device) = 0;
   /// Waits for the work queued so far, and throws any fault in it.
   virtual void wait(const Site& site) = 0;
 

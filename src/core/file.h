@@ -8,43 +8,62 @@
 
 namespace tensor {
 
-/// An open file whose errors name the operation and the path.
+/// A file, or a part of one, whose errors name the operation and the path.
 class File {
  public:
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
+  const char* op() const { return op_; }
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail(op_, "'", path_, "': ", parts...);
+    fail(op_, name_, ": ", parts...);
   }
 
  protected:
-  File(const char* op, std::string path) : op_(op), path_(std::move(path)) {}
+  File(const char* op, const std::string& path);
+  File(const File& whole, const std::string& part) : op_(whole.op_), name_(whole.name_ + ", member '" + part + "'") {}
   ~File();
 
   /// Throws with errno's text unless `succeeded`.
   void check(bool succeeded, const char* action) const;
-  const std::string& path() const { return path_; }
 
   int descriptor_ = -1;
 
  private:
   const char* op_;
-  std::string path_;
+  std::string name_;
 };
 
-class InputFile : public File {
+/// Bytes of a known number, read in order.
+class Input : public File {
  public:
-  InputFile(const char* op, const std::string& path);
-
+  int64_t left() const { return left_; }
   /// Throws if fewer than `bytes` are left; call it before allocating room for them.
   void require(int64_t bytes, const char* what) const;
   void read(void* destination, int64_t bytes, const char* what);
   std::string read_string(int64_t bytes, const char* what);
 
- private:
+ protected:
+  using File::File;
+  ~Input() = default;
+
+  /// Reads at most `bytes`, and returns how many. That is 0 only at the end.
+  virtual int64_t read_some(char* destination, int64_t bytes) = 0;
+
   int64_t left_ = 0;
+};
+
+class InputFile final : public Input {
+ public:
+  InputFile(const char* op, const std::string& path);
+
+  int descriptor() const { return descriptor_; }
+  /// Leaves the descriptor to a library that will close it.
+  void disown() { descriptor_ = -1; }
+
+ private:
+  int64_t read_some(char* destination, int64_t bytes) override;
 };
 
 /// Writes beside the path and takes its place on `commit`, so the path holds the old file or all of the new one.
@@ -56,10 +75,16 @@ class ReplacingFile : public File {
   ~ReplacingFile();
 
   void write(std::string_view bytes);
+  /// As lseek.
+  int64_t seek(int64_t offset, int whence);
   /// Unless it is `durable`, a power cut may leave the path with part of the new file.
   void commit(bool durable = true);
 
  private:
+  /// Has `create(name)` try unused names beside the target, and keeps the one that works.
+  template <class Create>
+  void take_temporary_name(const Create& create);
+
   std::string target_;
   std::string temporary_;
 };

@@ -11,6 +11,8 @@ namespace tensor {
 struct ProductCall : math::ProductShape {
   /// That of the factors.
   ScalarType dtype() const { return batch.dtypes[kLeft]; }
+  /// Whether the result is float32 although the factors have 16 bits. Only BLAS does that.
+  bool widens() const { return batch.dtypes[kResult] != dtype(); }
   int64_t element_bytes(int operand = kLeft) const { return static_cast<int64_t>(elementSize(batch.dtypes[operand])); }
   /// Its place in math::Pairings.
   int pairing() const { return distance ? 0 : static_cast<int>(dtype()); }

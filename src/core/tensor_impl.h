@@ -25,6 +25,8 @@ struct StorageImpl : Recycled<StorageImpl> {
   Device device;
   bool resizable;
   bool pinned = false;
+  /// How many other libraries hold its address, through DLPack.
+  std::atomic<int> exports{0};
 };
 
 /// Sizes and strides, inline at ordinary ranks.

@@ -61,7 +61,8 @@ class Panel {
 ProductRoute CpuBackend::route(const ProductCall& call) const {
   // Below this, a call to BLAS costs more than the arithmetic.
   constexpr double kTinyWork = 128;
-  return {call.work() <= kTinyWork, math::compute_dtype(call.dtype()), math::compute_dtype(call.dtype())};
+  return {call.work() <= kTinyWork && !call.widens(), math::compute_dtype(call.dtype()),
+          math::compute_dtype(call.dtype())};
 }
 
 void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {

@@ -15,6 +15,9 @@ class CudaBackend final : public GpuBackend {
   bool admit_peer(Site& site, Device peer) override;
   Memory allocate_pinned(const Site& site, int64_t bytes) override;
   void hold(const Site& site, const Memory& pinned) override;
+  Memory borrow(const Site& site, void* data, void* owner, Memory::Release give_back,
+                const std::optional<Stream>& lender) override;
+  int ordinal_of(Device device) override;
   void wait(const Site& site) override;
 
   void map(const Site& site, const MapCall& call) override;

@@ -49,9 +49,9 @@ bool has_bias(const GemmCall& call) {
   int64_t offsets =
       (call.result.leading_stride | call.left.leading_stride | call.right.leading_stride) * product.element_bytes();
   for (const char* address : product.batch.data) offsets |= reinterpret_cast<intptr_t>(address);
-  return product.dtype() != kDouble && product.beta.as<float>() == 1 && product.batch.numel() == 1 && product.n > 1 &&
-         product.steps[kAddend].row == product.element_bytes() && product.steps[kAddend].column == 0 &&
-         offsets % kernels::kVectorBytes == 0;
+  return product.dtype() != kDouble && !product.widens() && product.beta.as<float>() == 1 &&
+         product.batch.numel() == 1 && product.n > 1 && product.steps[kAddend].row == product.element_bytes() &&
+         product.steps[kAddend].column == 0 && offsets % kernels::kVectorBytes == 0;
 }
 
 /// Returns false if cuBLASLt has no kernel for the call.

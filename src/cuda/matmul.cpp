@@ -71,14 +71,15 @@ ProductRoute CudaBackend::route(const ProductCall& call) const {
   // From this much work on, a call's launch is a small part of it.
   constexpr double kLongCall = 1 << 29;
   constexpr int64_t kLeastSideToRepack = 128;
-  if (is_small(call) || vector_team(oriented(call)) > 0) return {true};
+  if (!call.widens() && (is_small(call) || vector_team(oriented(call)) > 0)) return {true};
   const auto per_call = static_cast<double>(call.batch.dims[longest_dim(call.batch, 0)].size) * call.work();
   const bool repacks =
       call.element_bytes() == 2 && per_call >= kLongCall && std::min({call.m, call.n, call.k}) >= kLeastSideToRepack;
   // With a vector, cuBLAS rounds a 16-bit product before it scales it and adds to it.
   const bool rounds_twice = call.element_bytes() == 2 && std::min(call.m, call.n) == 1 &&
                             (call.alpha.as<float>() != 1 || call.beta.as<float>() != 0);
-  return {false, call.dtype(), rounds_twice ? kFloat : call.dtype(), repacks ? kVectorBytes : 1, per_call < kLongCall};
+  return {false, call.dtype(), rounds_twice || call.widens() ? kFloat : call.dtype(), repacks ? kVectorBytes : 1,
+          per_call < kLongCall};
 }
 
 void CudaBackend::multiply(const Site& site, const ProductCall& call) {

@@ -1,4 +1,5 @@
 #include "src/core/tensor_impl.h"
+#include "src/cuda/borrowed.h"
 #include "src/cuda/lease.h"
 
 namespace tensor::cuda {
@@ -34,7 +35,9 @@ void set_allocator(const std::optional<Allocator>& allocator, Device device) {
 
 void record_stream(const Tensor& tensor, const Stream& stream) {
   constexpr const char* kOp = "record_stream";
-  CachingAllocator::note_use(kOp, impl_of(kOp, tensor).storage->memory, StreamLease::state_of(kOp, stream));
+  const Memory& memory = impl_of(kOp, tensor).storage->memory;
+  CachingAllocator::note_use(kOp, memory, StreamLease::state_of(kOp, stream));
+  note_borrowed_use(memory, StreamLease::state_of(kOp, stream));
 }
 
 }  // namespace tensor::cuda

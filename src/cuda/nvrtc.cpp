@@ -16,30 +16,21 @@ namespace {
 
 constexpr const char* kOp = "fuse";
 
-#define TENSOR_NVRTC_FUNCTION(name) decltype(::name)* const name = find<decltype(::name)>(#name)
-
 struct Api {
-  template <class Function>
-  Function* find(const char* name) const {
-    Function* function = nullptr;
-    library.find(name, function);
-    return function;
-  }
-
   const SharedLibrary library{kOp, library_name()};
-  TENSOR_NVRTC_FUNCTION(nvrtcGetErrorString);
-  TENSOR_NVRTC_FUNCTION(nvrtcVersion);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetNumSupportedArchs);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetSupportedArchs);
-  TENSOR_NVRTC_FUNCTION(nvrtcCreateProgram);
-  TENSOR_NVRTC_FUNCTION(nvrtcDestroyProgram);
-  TENSOR_NVRTC_FUNCTION(nvrtcCompileProgram);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetProgramLogSize);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetProgramLog);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetCUBINSize);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetCUBIN);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetPTXSize);
-  TENSOR_NVRTC_FUNCTION(nvrtcGetPTX);
+  TENSOR_SHARED_FUNCTION(nvrtcGetErrorString);
+  TENSOR_SHARED_FUNCTION(nvrtcVersion);
+  TENSOR_SHARED_FUNCTION(nvrtcGetNumSupportedArchs);
+  TENSOR_SHARED_FUNCTION(nvrtcGetSupportedArchs);
+  TENSOR_SHARED_FUNCTION(nvrtcCreateProgram);
+  TENSOR_SHARED_FUNCTION(nvrtcDestroyProgram);
+  TENSOR_SHARED_FUNCTION(nvrtcCompileProgram);
+  TENSOR_SHARED_FUNCTION(nvrtcGetProgramLogSize);
+  TENSOR_SHARED_FUNCTION(nvrtcGetProgramLog);
+  TENSOR_SHARED_FUNCTION(nvrtcGetCUBINSize);
+  TENSOR_SHARED_FUNCTION(nvrtcGetCUBIN);
+  TENSOR_SHARED_FUNCTION(nvrtcGetPTXSize);
+  TENSOR_SHARED_FUNCTION(nvrtcGetPTX);
 };
 
 const Api& api() {

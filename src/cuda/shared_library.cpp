@@ -6,12 +6,12 @@
 
 namespace tensor::cuda {
 
-SharedLibrary::SharedLibrary(const char* op, std::string file)
+SharedLibrary::SharedLibrary(const char* op, std::string file, const char* package)
     : op_(op), file_(std::move(file)), handle_(::dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
   if (handle_ != nullptr) return;
   const std::string reason = ::dlerror();
   handle_ = ::dlopen((TENSOR_CUDA_LIBRARY_DIR "/" + file_).c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (handle_ == nullptr) fail(op, "needs ", file_, " from the CUDA Toolkit on LD_LIBRARY_PATH (", reason, ")");
+  if (handle_ == nullptr) fail(op, "needs ", file_, " from ", package, " on LD_LIBRARY_PATH (", reason, ")");
 }
 
 void* SharedLibrary::address_of(const char* name) const {

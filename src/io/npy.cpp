@@ -1,95 +1,57 @@
-#include <algorithm>
-#include <array>
-#include <bit>
+#include "src/io/npy.h"
 
-#include "src/core/backend.h"
+#include <algorithm>
+
 #include "src/io/npy_header.h"
-#include "tensor/tensor.h"
 
 namespace tensor {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "files are read and written as little-endian memory");
-
-struct NpyType {
-  std::string_view code;
-  ScalarType stored;
-  /// Wider than `stored` for the unsigned types that tensors lack.
-  ScalarType loaded;
+/// What NumPy writes comes first. It also reads its letters and its names for the types, which other writers use.
+/// The letters of C's long are left out, as their size is the writer's.
+constexpr io::StoredType kTypes[] = {
+    {"b1", kBool},          {"u1", kByte},        {"i1", kChar},        {"i2", kShort},
+    {"i4", kInt},           {"i8", kLong},        {"f2", kHalf},        {"f4", kFloat},
+    {"f8", kDouble},        {"u2", kShort, true}, {"u4", kInt, true},   {"?", kBool},
+    {"B", kByte},           {"b", kChar},         {"h", kShort},        {"i", kInt},
+    {"q", kLong},           {"e", kHalf},         {"f", kFloat},        {"d", kDouble},
+    {"H", kShort, true},    {"I", kInt, true},    {"bool", kBool},      {"uint8", kByte},
+    {"int8", kChar},        {"int16", kShort},    {"int32", kInt},      {"int64", kLong},
+    {"float16", kHalf},     {"float32", kFloat},  {"float64", kDouble}, {"uint16", kShort, true},
+    {"uint32", kInt, true},
 };
-
-constexpr std::array<NpyType, 12> kTypes = {{
-    {"b1", kBool, kBool},
-    {"?", kBool, kBool},
-    {"u1", kByte, kByte},
-    {"i1", kChar, kChar},
-    {"i2", kShort, kShort},
-    {"i4", kInt, kInt},
-    {"i8", kLong, kLong},
-    {"f2", kHalf, kHalf},
-    {"f4", kFloat, kFloat},
-    {"f8", kDouble, kDouble},
-    {"u2", kShort, kInt},
-    {"u4", kInt, kLong},
-}};
-
-const NpyType& find_type(const File& file, std::string_view descr) {
-  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  const auto* type = std::ranges::find(kTypes, code, &NpyType::code);
-  if (type == kTypes.end()) file.refuse("the dtype '", descr, "' is not supported");
-  return *type;
-}
-
-int64_t data_bytes(const File& file, IntArrayRef shape, ScalarType dtype) {
-  try {
-    return checked_extent("its shape is impossible", shape, dense_strides("its shape is impossible", shape), 0, dtype);
-  } catch (const Error& error) {
-    file.refuse(error.what());
-  }
-}
-
-void swap_bytes(const Tensor& dense) {
-  auto* const bytes = static_cast<char*>(dense.data_ptr());
-  const size_t width = dense.itemsize();
-  for (size_t at = 0, end = dense.nbytes(); at < end; at += width) std::reverse(bytes + at, bytes + at + width);
-}
 
 }  // namespace
 
+Tensor io::read_npy(Input& input, Device device) {
+  NpyHeader header = read_npy_header(input);
+  const std::string_view descr = header.descr;
+  const auto* type =
+      std::ranges::find(kTypes, descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0), &StoredType::name);
+  if (type == std::end(kTypes)) input.refuse("the dtype '", descr, "' is not supported");
+  return read_array(input, {*type, std::move(header.shape), descr.starts_with('>'), header.fortran_order}, device);
+}
+
+std::string io::npy_header_of(const char* op, const Tensor& tensor) {
+  const auto* type = std::ranges::find(kTypes, tensor.dtype(), &StoredType::dtype);
+  if (type == std::end(kTypes))
+    fail(op, "NumPy has no ", tensor.dtype(), "; convert to float32 first, or use save_safetensors");
+  return format_npy_header({join({tensor.itemsize() == 1 ? "|" : "<", type->name}), false, tensor.sizes().vec()});
+}
+
 Tensor load_npy(const std::string& path, Device device) {
-  device = resolve("load_npy", device);
+  device = io::device_to_load_to("load_npy", device);
   InputFile file("load_npy", path);
-  const io::NpyHeader header = io::read_npy_header(file);
-  const NpyType& type = find_type(file, header.descr);
-  const int64_t bytes = data_bytes(file, header.shape, type.stored);
-  file.require(bytes, "the data");
-
-  Dims strides = dense_strides("load_npy", header.shape);
-  if (header.fortran_order) {
-    Dims order;
-    while (order.size() < strides.size()) order.push_back(std::ssize(order));
-    strides = dense_strides_in_order(header.shape, order);
-  }
-  const Tensor stored = empty_strided(header.shape, strides, dtype(type.stored).device(kCPU));
-  file.read(stored.data_ptr(), bytes, "the data");
-  if (header.descr.starts_with('>')) swap_bytes(stored);
-
-  Tensor result = stored.to(device, type.loaded);
-  if (type.loaded != type.stored) result &= (int64_t{1} << 8 * elementSize(type.stored)) - 1;
-  return result.contiguous();
+  return io::read_npy(file, device);
 }
 
 void save_npy(const std::string& path, const Tensor& self) {
-  if (!self.defined()) fail("save_npy", "a tensor is undefined");
-  const auto* type = std::ranges::find(kTypes, self.dtype(), &NpyType::stored);
-  if (type == kTypes.end()) fail("save_npy", "NumPy has no ", self.dtype(), "; convert to float32 first");
-  // NumPy expects a true byte to be 1.
-  const Tensor dense = (self.dtype() == kBool ? self.ne(false) : self).contiguous().cpu();
-
-  ReplacingFile file("save_npy", path);
-  file.write(
-      io::format_npy_header({join({dense.itemsize() == 1 ? "|" : "<", type->code}), false, dense.sizes().vec()}));
-  file.write({static_cast<const char*>(dense.data_ptr()), dense.nbytes()});
+  constexpr const char* kOp = "save_npy";
+  io::check_savable(kOp, self);
+  const std::string header = io::npy_header_of(kOp, self);
+  ReplacingFile file(kOp, path);
+  file.write(header);
+  io::ElementBytes(kOp, self).write_all(file);
   file.commit();
 }
 

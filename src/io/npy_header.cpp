@@ -101,7 +101,7 @@ class HeaderParser {
 
 }  // namespace
 
-NpyHeader read_npy_header(InputFile& file) {
+NpyHeader read_npy_header(Input& file) {
   if (file.read_string(kMagic.size(), "the magic string") != kMagic) file.refuse("it is not an .npy file");
   uint8_t version[2];
   file.read(version, sizeof(version), "the version");

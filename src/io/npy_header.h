@@ -16,7 +16,7 @@ struct NpyHeader {
 };
 
 /// Reads the magic string, version and header, and leaves the file at the first element.
-NpyHeader read_npy_header(InputFile& file);
+NpyHeader read_npy_header(Input& file);
 
 /// Everything before the first element, in version 1.0.
 std::string format_npy_header(const NpyHeader& header);

@@ -80,21 +80,58 @@ void run(const Cell& cell, const Tensor& inputs, bool backward, const Tensor& ou
   state.copy_(latest);
 }
 
-}  // namespace
+/// Consecutive steps that have the same sequences.
+struct Stretch {
+  int64_t first_row;
+  int64_t steps;
+  int64_t batch;
 
-std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, TensorList initial, TensorList parameters, bool has_biases,
-                                        int64_t layers, double dropout, bool train, bool bidirectional,
-                                        bool batch_first) {
-  const ScalarType dtype = impl_of(kOp, input).dtype;
+  /// Its (steps, batch, size) of a packed tensor. One that is not packed is a single stretch.
+  Tensor of(const Tensor& all) const {
+    return all.dim() == 3 ? all : all.narrow(0, first_row, steps * batch).unflatten(0, {steps, batch});
+  }
+};
+
+std::vector<Stretch> stretches_of(const Tensor& batch_sizes, int64_t rows) {
+  const TensorImpl& given = impl_of(kOp, batch_sizes);
+  if (given.rank() != 1 || given.numel() == 0 || given.dtype != kLong || !given.device().is_cpu())
+    fail(kOp, "the batch sizes must be a vector of int64 on the cpu, not ", given.dtype, " ", given.sizes(), " on ",
+         given.device());
+  std::vector<Stretch> stretches;
+  int64_t row = 0;
+  for (const int64_t batch : batch_sizes.to_vector<int64_t>()) {
+    if (batch < 1 || batch > rows - row || (row > 0 && batch > stretches.back().batch))
+      fail(kOp, "a batch size of ", batch, " cannot follow ", row, " of ", rows,
+           " rows; they must be positive and never grow");
+    if (row == 0 || batch != stretches.back().batch) stretches.push_back({row, 0, batch});
+    ++stretches.back().steps;
+    row += batch;
+  }
+  if (row != rows) fail(kOp, "the batch sizes add up to ", row, ", but there are ", rows, " rows");
+  return stretches;
+}
+
+struct Stack {
+  TensorList parameters;
+  bool has_biases;
+  int64_t layers;
+  double dropout;
+  bool train;
+  bool bidirectional;
+};
+
+std::tuple<Tensor, Tensor, Tensor> run_stack(const Tensor& input, ArrayRef<Stretch> stretches, TensorList initial,
+                                             const Stack& stack) {
+  const auto& [parameters, has_biases, layers, dropout, train, bidirectional] = stack;
+  const ScalarType dtype = input.dtype();
   check_floating(kOp, dtype);
-  if (input.dim() != 3) fail(kOp, "the input must have 3 dimensions, not ", input.sizes());
   if (initial.size() != 2) fail(kOp, "the initial state must be two tensors, not ", initial.size());
   if (!(dropout >= 0 && dropout <= 1)) fail(kOp, "dropout must be from 0 to 1, not ", Scalar(dropout));
   if (layers < 1 || layers > std::ssize(parameters))
     fail(kOp, "cannot make ", layers, " layers of ", parameters.size(), " parameters");
-  Tensor sequence = Parameters::widened(batch_first ? input.transpose(0, 1) : input, input);
+  Tensor sequence = Parameters::widened(input, input);
   const int64_t directions = bidirectional ? 2 : 1;
-  const Dims leading{layers * directions, sequence.size(1)};
+  const Dims leading{layers * directions, stretches[0].batch};
   for (const Tensor& part : initial) {
     if (impl_of(kOp, part).rank() != 3 || part.sizes().slice(0, 2) != IntArrayRef(leading))
       fail(kOp, "an initial state of sizes ", part.sizes(), " does not start with ", leading, " and end with its size");
@@ -104,20 +141,47 @@ std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, TensorList initial,
   const int64_t size = states.size(2);
   Parameters list(parameters, input, has_biases, leading[0], size, memories.size(2));
   std::vector<Cell> cells(leading[0]);
-  for (int64_t i = 0; i < leading[0]; ++i) cells[i] = list.next(i < directions ? input.size(2) : directions * size);
+  for (int64_t i = 0; i < leading[0]; ++i) cells[i] = list.next(i < directions ? input.size(-1) : directions * size);
 
   for (int64_t layer = 0; layer < layers; ++layer) {
     if (layer > 0 && train && dropout > 0)
       sequence.mul_(sequence.bernoulli(1 - dropout)).mul_(dropout < 1 ? 1 / (1 - dropout) : 0);
-    const Tensor outputs = sequence.new_empty({sequence.size(0), sequence.size(1), directions * size});
+    Dims sizes = sequence.sizes();
+    sizes.back() = directions * size;
+    const Tensor outputs = sequence.new_empty(sizes);
     for (int64_t direction = 0; direction < directions; ++direction) {
       const int64_t number = layer * directions + direction;
-      run(cells[number], sequence, direction == 1, outputs.narrow(2, direction * size, size), states[number],
-          memories[number]);
+      for (size_t turn = 0; turn < stretches.size(); ++turn) {
+        const Stretch& stretch = stretches[direction == 1 ? stretches.size() - 1 - turn : turn];
+        run(cells[number], stretch.of(sequence), direction == 1, stretch.of(outputs).narrow(2, direction * size, size),
+            states[number].narrow(0, 0, stretch.batch), memories[number].narrow(0, 0, stretch.batch));
+      }
     }
     sequence = outputs;
   }
-  return {(batch_first ? sequence.transpose(0, 1) : sequence).to(dtype), states.to(dtype), memories.to(dtype)};
+  return {sequence.to(dtype), states.to(dtype), memories.to(dtype)};
+}
+
+}  // namespace
+
+std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& input, TensorList initial, TensorList parameters, bool has_biases,
+                                        int64_t layers, double dropout, bool train, bool bidirectional,
+                                        bool batch_first) {
+  check_not_tracing(kOp);
+  if (impl_of(kOp, input).rank() != 3) fail(kOp, "the input must have 3 dimensions, not ", input.sizes());
+  const Tensor sequence = batch_first ? input.transpose(0, 1) : input;
+  const auto [outputs, states, memories] = run_stack(sequence, Stretch{0, sequence.size(0), sequence.size(1)}, initial,
+                                                     {parameters, has_biases, layers, dropout, train, bidirectional});
+  return {batch_first ? outputs.transpose(0, 1) : outputs, states, memories};
+}
+
+std::tuple<Tensor, Tensor, Tensor> lstm(const Tensor& data, const Tensor& batch_sizes, TensorList initial,
+                                        TensorList parameters, bool has_biases, int64_t layers, double dropout,
+                                        bool train, bool bidirectional) {
+  check_not_tracing(kOp);
+  if (impl_of(kOp, data).rank() != 2) fail(kOp, "packed data must have 2 dimensions, not ", data.sizes());
+  return run_stack(data, stretches_of(batch_sizes, data.size(0)), initial,
+                   {parameters, has_biases, layers, dropout, train, bidirectional});
 }
 
 }  // namespace tensor

@@ -13,6 +13,8 @@ struct Terms {
   const Tensor* addend = nullptr;
   Scalar beta = 0;
   Scalar alpha = 1;
+  /// Of the result, if not the factors'.
+  std::optional<ScalarType> dtype = {};
 };
 
 /// The ranks that an operation takes, where 0 is any.
@@ -88,16 +90,19 @@ Tensor product_to(const Form& form, Destination destination, const Tensor& a, co
   Site site{op, left.device()};
   admit_input(site, right);
   const Dims sizes = product_sizes(form, left, right);
+  const ScalarType dtype = terms.dtype.value_or(left.dtype);
+  if (dtype != left.dtype && dtype != math::compute_dtype(left.dtype))
+    fail(op, "cannot give ", dtype, " from factors of ", left.dtype);
   const TensorImpl* addend = terms.addend != nullptr ? &impl_of(op, *terms.addend) : nullptr;
   if (addend != nullptr) {
     admit_input(site, *addend);
-    check_same_dtype(op, addend->dtype, left.dtype);
+    if (addend->dtype != dtype) check_same_dtype(op, addend->dtype, left.dtype);
     if (!broadcasts_to(addend->sizes(), sizes))
       fail(op, "cannot add ", addend->sizes(), " to a product of sizes ", sizes);
     terms.alpha = checked_factor(op, terms.alpha, left.dtype);
     terms.beta = checked_factor(op, terms.beta, left.dtype);
   }
-  Output output(site, destination, sizes, left.dtype);
+  Output output(site, destination, sizes, dtype);
   output.protect(left);
   output.protect(right);
   if (addend != nullptr) output.protect_elementwise(*addend);
@@ -108,7 +113,7 @@ Tensor product_to(const Form& form, Destination destination, const Tensor& a, co
   if (std::ranges::find(result.sizes, 0) != result.sizes.end()) return output.close();
   if (Tensor whole = multiplies ? sum_of_stretches(a, b, sizes) : Tensor(); whole.defined() || !multiplies) {
     if (multiplies && addend != nullptr) whole.mul_(terms.alpha);
-    if (adds) whole = multiplies ? whole.add_(*terms.addend, terms.beta) : *terms.addend * terms.beta;
+    if (adds) whole = multiplies ? whole.add_(*terms.addend, terms.beta) : terms.addend->to(dtype) * terms.beta;
     whole.defined() ? copy_elements(site, result, impl_of(op, whole).view()) : fill_elements(site, result, 0);
     return output.close();
   }
@@ -192,6 +197,26 @@ TENSOR_DEFINE_ADDED_PRODUCT(addmm, product_to(named("addmm", kMm), to, a, b, {&s
 TENSOR_DEFINE_ADDED_PRODUCT(baddbmm, product_to(named("baddbmm", kBmm), to, a, b, {&self, beta, alpha}));
 TENSOR_DEFINE_ADDED_PRODUCT(addr, addr_to(to, self, a, b, beta, alpha));
 TENSOR_DEFINE_ADDED_PRODUCT(addbmm, addbmm_to(to, self, a, b, beta, alpha));
+
+#define TENSOR_DEFINE_WIDENED_PRODUCTS(name, added, form)                                                  \
+  Tensor name(const Tensor& a, const Tensor& b, ScalarType dtype) {                                        \
+    return product_to(form, {}, a, b, {.dtype = dtype});                                                   \
+  }                                                                                                        \
+  Tensor& name##_out(Tensor& out, const Tensor& a, const Tensor& b, ScalarType dtype) {                    \
+    return written(out, product_to(form, into(out), a, b, {.dtype = dtype}));                              \
+  }                                                                                                        \
+  Tensor added(const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype, const Scalar& beta, \
+               const Scalar& alpha) {                                                                      \
+    return product_to(named(#added, form), {}, a, b, {&self, beta, alpha, dtype});                         \
+  }                                                                                                        \
+  Tensor& added##_out(Tensor& out, const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype, \
+                      const Scalar& beta, const Scalar& alpha) {                                           \
+    return written(out, product_to(named(#added, form), into(out), a, b, {&self, beta, alpha, dtype}));    \
+  }                                                                                                        \
+  static_assert(true)
+
+TENSOR_DEFINE_WIDENED_PRODUCTS(mm, addmm, kMm);
+TENSOR_DEFINE_WIDENED_PRODUCTS(bmm, baddbmm, kBmm);
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Operand& bias) {
   return linear_to({}, input, weight, bias);

@@ -27,9 +27,9 @@ const Tensor& resize_to(const char* op, const Tensor& self, IntArrayRef sizes, I
 }  // namespace
 
 void check_room(const char* op, const StorageImpl& storage, int64_t bytes) {
-  if (bytes > storage.bytes && !storage.resizable) {
-    fail(op, "needs ", bytes, " bytes, but the ", storage.bytes, " bytes given to from_blob cannot grow");
-  }
+  if (bytes <= storage.bytes || (storage.resizable && storage.exports == 0)) return;
+  fail(op, "needs ", bytes, " bytes, but the ", storage.bytes, " bytes given to ",
+       storage.resizable ? "to_dlpack" : "from_blob or from_dlpack", " cannot grow");
 }
 
 void relayout(const char* op, TensorImpl& tensor, const StorageHandle& storage, int64_t offset, IntArrayRef sizes,

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "src/ops/map.h"
@@ -31,6 +32,12 @@ Tensor nan_to_num_to(Destination destination, const Tensor& self, std::optional<
   });
   return map<math::NanToNum>(destination, {self},
                              {nan.value_or(0), posinf.value_or(largest), neginf.value_or(-largest)});
+}
+
+Tensor round_to(Destination destination, const Tensor& self, int64_t decimals) {
+  if (decimals == 0) return map<math::Round>(destination, {self});
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return map<math::RoundToDecimals>(destination, {self}, {decimals > 0 ? scale : 1, decimals > 0 ? 1 : scale});
 }
 
 Tensor leaky_relu_to(Destination destination, const Tensor& self, const Scalar& negative_slope) {
@@ -90,6 +97,12 @@ TENSOR_UNARY(square, square_to);
 Tensor isnan(const Tensor& self) { return classify<math::IsNan>(self, false); }
 Tensor isinf(const Tensor& self) { return classify<math::IsInf>(self, false); }
 Tensor isfinite(const Tensor& self) { return classify<math::IsFinite>(self, true); }
+
+Tensor round(const Tensor& self, int64_t decimals) { return round_to({}, self, decimals); }
+Tensor& round_(Tensor& self, int64_t decimals) { return written(self, round_to(in_place(self), self, decimals)); }
+Tensor& round_out(Tensor& out, const Tensor& self, int64_t decimals) {
+  return written(out, round_to(into(out), self, decimals));
+}
 
 Tensor logit(const Tensor& self, std::optional<double> eps) { return logit_to({}, self, eps); }
 Tensor& logit_(Tensor& self, std::optional<double> eps) { return written(self, logit_to(in_place(self), self, eps)); }

@@ -46,6 +46,14 @@ class Cutter {
   std::vector<Tensor> pieces_;
 };
 
+int64_t integer_in(const char* op, const Tensor& index) {
+  check_not_tracing(op);
+  const TensorImpl& given = impl_of(op, index);
+  if (given.rank() != 0 || !isIntegralType(given.dtype, /*include_bool=*/false))
+    fail<IndexError>(op, "needs a 0-dimensional integer index, but got ", given.dtype, " ", given.sizes());
+  return index.item<int64_t>();
+}
+
 }  // namespace
 
 Tensor as_strided(const Tensor& self, IntArrayRef sizes, IntArrayRef strides, std::optional<int64_t> storage_offset) {
@@ -84,13 +92,10 @@ Tensor select(const Tensor& self, int64_t dim, int64_t index) {
   return draft.finish();
 }
 
-int64_t detail::index_value(const Tensor& index) {
-  check_not_tracing("operator[]");
-  const TensorImpl& given = impl_of("operator[]", index);
-  if (given.rank() != 0 || !isIntegralType(given.dtype, /*include_bool=*/false)) {
-    fail<IndexError>("operator[]", "needs a 0-dimensional integer index, but got ", given.dtype, " ", given.sizes());
-  }
-  return index.item<int64_t>();
+int64_t detail::index_value(const Tensor& index) { return integer_in("operator[]", index); }
+
+Tensor narrow(const Tensor& self, int64_t dim, const Tensor& start, int64_t length) {
+  return narrow(self, dim, integer_in("narrow", start), length);
 }
 
 Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {

@@ -1,7 +1,16 @@
 if(NOT TARGET tensor_libtorch)
   message(FATAL_ERROR "TENSOR_CONFORMANCE needs TENSOR_LIBTORCH_ROOT")
 endif()
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-tensor_add_test_program(tensor_conformance conformance_test.cpp)
+file(GLOB headers ${PROJECT_SOURCE_DIR}/include/tensor/*.h)
+add_custom_command(OUTPUT signatures.cpp DEPENDS signatures.py ${headers} VERBATIM
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/signatures.py ${TENSOR_LIBTORCH_ROOT} signatures.cpp)
+tensor_add_test_program(tensor_conformance conformance_test.cpp dlpack_test.cpp signatures.cpp)
 target_link_libraries(tensor_conformance PRIVATE tensor_libtorch)
 add_test(NAME conformance COMMAND tensor_conformance)
+
+add_executable(convert convert.cpp)
+tensor_compile_options(convert)
+target_link_libraries(convert PRIVATE tensor::tensor)
+add_test(NAME conformance.files COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/files.py $<TARGET_FILE:convert> cpu)

@@ -132,6 +132,8 @@ TEST_ON_DEVICES("unary operations conform", "[conformance]") {
   CONFORMS(each_dtype, a.floor());
   CONFORMS(each_dtype, a.ceil());
   CONFORMS(each_dtype, a.round());
+  CONFORMS(each_dtype, a.round(1));
+  CONFORMS(each_dtype, (a * 40).round(-1));
   CONFORMS(each_dtype, a.trunc());
   CONFORMS(each_dtype, a.frac());
   CONFORMS(each_dtype, a.isnan());
@@ -489,6 +491,9 @@ TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.roll({1, -2}, {0, 2}));
   CONFORMS(each_dtype, a.roll(5));
   CONFORMS(each_dtype, full_like(a, 1));
+  CONFORMS(each_dtype, fill(a, 1));
+  CONFORMS(each_dtype, copy(a, b[0]));
+  CONFORMS(each_dtype, where(a > 0)[1].clone());
   CONFORMS(each_dtype, a.new_ones({2, 3}));
   CONFORMS(each_dtype, (a[0] * 1.0).mm(b[1].t() * 1.0));
 }

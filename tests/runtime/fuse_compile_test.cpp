@@ -1,6 +1,5 @@
 // The sources of fused kernels, NVRTC and the cache on disk, none of which needs a GPU.
 
-#include <fstream>
 #include <set>
 
 #include "kernels/math/reducers.h"
@@ -8,6 +7,7 @@
 #include "src/cuda/fuse_source.h"
 #include "src/cuda/nvrtc.h"
 #include "tests/support/devices.h"
+#include "tests/support/file_bytes.h"
 #include "tests/support/folder.h"
 #include "tests/support/reference.h"
 
@@ -125,13 +125,12 @@ TEST_CASE("a damaged entry of the disk cache is a miss", "[fuse]") {
   REQUIRE(folder.entries() == 1);
 
   const fs::path file = files_in(folder)[0];
-  std::ifstream stored(file, std::ios::binary);
-  const std::string whole(std::istreambuf_iterator<char>(stored), {});
+  const std::string whole = read_file(file);
   for (size_t place = 0; place < whole.size(); ++place) {
     std::string changed = whole;
     changed[place] = static_cast<char>(~changed[place]);
     for (const std::string& damaged : {changed, whole.substr(0, place)}) {
-      std::ofstream(file, std::ios::binary) << damaged;
+      write_file(file, damaged);
       CHECK(!cache.find("key"));
     }
   }
@@ -149,7 +148,7 @@ TEST_CASE("a cache folder that cannot be written is harmless", "[fuse]") {
   fs::permissions(folder / "new/below", fs::perms::owner_all);
 
   // Permissions do not stop root, but a file in the way does.
-  std::ofstream(folder / "file") << "text";
+  write_file(folder / "file", "text");
   for (const std::string& path : {folder / "file", folder / "file/below", std::string()}) {
     cuda::DiskCache(path).store("key", "value");
     CHECK(!cuda::DiskCache(path).find("key"));

@@ -71,6 +71,9 @@ struct Lanes {
   friend Lanes floor(Lanes x) {
     return x.each([](T a) { return std::floor(a); });
   }
+  friend Lanes rint(Lanes x) {
+    return x.each([](T a) { return std::rint(a); });
+  }
   friend Lanes trunc(Lanes x) {
     return x.each([](T a) { return std::trunc(a); });
   }

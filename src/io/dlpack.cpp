@@ -1,0 +1,212 @@
+#include <dlpack/dlpack.h>
+
+#include "src/core/backend.h"
+#include "src/core/capture.h"
+#include "src/core/elements.h"
+#include "src/core/tensor_impl.h"
+
+namespace tensor {
+namespace {
+
+constexpr const char* kExport = "to_dlpack";
+constexpr const char* kImport = "from_dlpack";
+
+using OptionalStream = std::optional<cuda::Stream>;
+
+DLDataType dlpack_type(ScalarType dtype) {
+  const DLDataTypeCode integer = dtype == kBool ? kDLBool : dtype == kByte ? kDLUInt : kDLInt;
+  const DLDataTypeCode code = dtype == kBFloat16 ? kDLBfloat : isFloatingType(dtype) ? kDLFloat : integer;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * elementSize(dtype)), 1};
+}
+
+ScalarType dtype_of(DLDataType type) {
+  for (int index = 0; index < math::kDtypeCount; ++index) {
+    const DLDataType own = dlpack_type(static_cast<ScalarType>(index));
+    if (own.code == type.code && own.bits == type.bits && type.lanes == 1) return static_cast<ScalarType>(index);
+  }
+  fail(kImport, "the dtype of code ", int{type.code}, " with ", int{type.bits}, " bits and ", type.lanes,
+       " lanes is not supported");
+}
+
+DLDevice dlpack_device(Device device) {
+  return device.is_cpu() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, cuda_backend().ordinal_of(device)};
+}
+
+Device device_of(DLDevice given) {
+  if (given.device_type == kDLCPU || given.device_type == kDLCUDAHost) return kCPU;
+  if (given.device_type != kDLCUDA && given.device_type != kDLCUDAManaged)
+    fail(kImport, "device type ", static_cast<int>(given.device_type), " is not supported");
+  // Several of our devices may be one GPU.
+  const Device current = resolve(kImport, kCUDA);
+  if (cuda_backend().ordinal_of(current) == given.device_id) return current;
+  for (DeviceIndex index = 0; index < cuda::device_count(); ++index) {
+    if (cuda_backend().ordinal_of({kCUDA, index}) == given.device_id) return {kCUDA, index};
+  }
+  fail(kImport, "there is no GPU ", given.device_id);
+}
+
+/// What an exported tensor keeps alive.
+template <class Managed>
+class Export {
+ public:
+  Export(const TensorImpl& tensor, OptionalStream consumer)
+      : storage_(tensor.storage), sizes_(tensor.sizes()), strides_(tensor.strides()), consumer_(std::move(consumer)) {
+    managed_.dl_tensor = {tensor.numel() == 0 ? nullptr : tensor.data(),
+                          dlpack_device(tensor.device()),
+                          static_cast<int32_t>(tensor.rank()),
+                          dlpack_type(tensor.dtype),
+                          sizes_.begin(),
+                          strides_.begin(),
+                          0};
+    managed_.manager_ctx = this;
+    managed_.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+    ++storage_->exports;
+  }
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
+  ~Export() { --storage_->exports; }
+
+  Managed* managed() { return &managed_; }
+
+ private:
+  Managed managed_{};
+  StorageHandle storage_;
+  Dims sizes_;
+  Dims strides_;
+  OptionalStream consumer_;
+};
+
+template <class Managed>
+Managed* lend(const Tensor& self, const OptionalStream& consumer) {
+  check_not_tracing(kExport);
+  const TensorImpl& tensor = impl_of(kExport, self);
+  if (consumer && tensor.device().is_cuda()) {
+    consumer->wait(cuda::current_stream(tensor.device().index()));
+    cuda::record_stream(self, *consumer);
+  }
+  return (new Export<Managed>(tensor, consumer))->managed();
+}
+
+/// The elements that a DLTensor describes, after checking every field.
+class Lent {
+ public:
+  explicit Lent(const DLTensor& given) : site_{kImport, device_of(given.device)}, dtype_(dtype_of(given.dtype)) {
+    if (given.ndim < 0 || given.ndim > kMaxRank)
+      fail(kImport, "a rank of ", given.ndim, " is not from 0 to ", kMaxRank);
+    if (given.ndim > 0 && given.shape == nullptr) fail(kImport, "the shape is null");
+    const auto rank = static_cast<size_t>(given.ndim);
+    sizes_ = IntArrayRef(given.shape, rank);
+    const bool empty = checked_numel(kImport, sizes_) == 0;
+    strides_ =
+        given.strides == nullptr || empty ? dense_strides(kImport, sizes_) : Dims(IntArrayRef(given.strides, rank));
+    Dims magnitudes = strides_;
+    for (size_t dim = 0; dim < rank; ++dim) {
+      if (strides_[dim] >= 0) continue;
+      // The least int64 has no opposite, and stays to be refused.
+      magnitudes[dim] = sizes_[dim] == 1 ? strides_[dim] = 1 : strides_[dim] == INT64_MIN ? INT64_MIN : -strides_[dim];
+    }
+    bytes_ = checked_extent(kImport, sizes_, magnitudes, 0, dtype_);
+    if (empty) return;
+    if (given.data == nullptr) fail(kImport, "the address for sizes ", sizes_, " is null");
+    if (given.byte_offset > UINTPTR_MAX - reinterpret_cast<uintptr_t>(given.data))
+      fail(kImport, "the byte offset ", given.byte_offset, " overflows");
+    first_ = static_cast<char*>(given.data) + given.byte_offset;
+    backend(site_).check_address(site_, first_);
+  }
+
+  const Site& site() const { return site_; }
+  char* first() const { return first_; }
+  bool fits_tensor() const {
+    return is_aligned() && std::ranges::all_of(strides_, [](int64_t stride) { return stride >= 0; });
+  }
+
+  /// It does not own the memory yet.
+  Tensor view() const {
+    return make_tensor(
+        StorageHandle(new StorageImpl(Memory(first_, nullptr, nullptr), bytes_, site_.device, /*owned=*/false)), dtype_,
+        0, sizes_, strides_);
+  }
+
+  Tensor copy() const {
+    Tensor result = allocate(kImport, sizes_, dtype_, site_.device);
+    const View destination = impl_of(kImport, result).view();
+    if (is_aligned()) {
+      copy_elements(site_, destination, {first_, dtype_, sizes_, strides_});
+      return result;
+    }
+    Dims sizes = sizes_;
+    sizes.push_back(destination.element_bytes());
+    Dims strides;
+    for (size_t dim = 0; dim < sizes_.size(); ++dim)
+      strides.push_back(sizes[dim] == 1 ? 0 : strides_[dim] * sizes.back());
+    strides.push_back(1);
+    copy_elements(site_, {destination.data, kByte, sizes, dense_strides(kImport, sizes)},
+                  {first_, kByte, sizes, strides});
+    return result;
+  }
+
+ private:
+  bool is_aligned() const { return reinterpret_cast<uintptr_t>(first_) % elementSize(dtype_) == 0; }
+
+  Site site_;
+  ScalarType dtype_;
+  Dims sizes_;
+  Dims strides_;
+  char* first_ = nullptr;
+  int64_t bytes_ = 0;
+};
+
+template <class Managed>
+void call_deleter(void* owner) noexcept {
+  auto* managed = static_cast<Managed*>(owner);
+  if (managed->deleter != nullptr) managed->deleter(managed);
+}
+
+template <class Managed>
+Tensor borrow(Managed* managed, bool read_only, const OptionalStream& producer) {
+  check_not_tracing(kImport);
+  const Lent lent(managed->dl_tensor);
+  const Site& site = lent.site();
+  if (site.device.is_cuda() && producer) cuda::current_stream(site.device.index()).wait(*producer);
+  const bool copies = read_only || !lent.fits_tensor();
+  Tensor result = copies ? lent.copy() : lent.view();
+
+  // Last, so that no failure above calls the deleter.
+  Memory memory = site.device.is_cpu()
+                      ? Memory(lent.first(), managed, call_deleter<Managed>)
+                      : cuda_backend().borrow(site, lent.first(), managed, call_deleter<Managed>, producer);
+  if (copies) {
+    // The copy is a use of it.
+    memory.data();
+  } else {
+    impl_of(kImport, result).storage->memory = std::move(memory);
+  }
+  return result;
+}
+
+}  // namespace
+
+DLManagedTensorVersioned* to_dlpack(const Tensor& self, const OptionalStream& consumer) {
+  auto* managed = lend<DLManagedTensorVersioned>(self, consumer);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  return managed;
+}
+
+DLManagedTensor* to_unversioned_dlpack(const Tensor& self, const OptionalStream& consumer) {
+  return lend<DLManagedTensor>(self, consumer);
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed, const OptionalStream& producer) {
+  if (managed == nullptr) fail(kImport, "the pointer is null");
+  if (managed->version.major != DLPACK_MAJOR_VERSION)
+    fail(kImport, "DLPack ", managed->version.major, ".", managed->version.minor, " is not supported, only ",
+         DLPACK_MAJOR_VERSION, ".x");
+  return borrow(managed, (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0, producer);
+}
+
+Tensor from_dlpack(DLManagedTensor* managed, const OptionalStream& producer) {
+  if (managed == nullptr) fail(kImport, "the pointer is null");
+  return borrow(managed, /*read_only=*/false, producer);
+}
+
+}  // namespace tensor

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "src/io/stored_array.h"
+
+namespace tensor::io {
+
+/// Reads a whole .npy file, or a member of an .npz file.
+Tensor read_npy(Input& input, Device device);
+
+/// What comes before a tensor's elements there.
+std::string npy_header_of(const char* op, const Tensor& tensor);
+
+}  // namespace tensor::io

@@ -1,0 +1,51 @@
+// An .npz file is a ZIP archive with an .npy file for each name.
+
+#include <memory>
+
+#include "src/io/npy.h"
+#include "src/io/zip.h"
+
+namespace tensor {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+/// The header, and then the elements, which are not fetched until their turn.
+io::ZipMember member_of(const char* op, const std::string& name, const Tensor& tensor) {
+  io::check_savable(op, tensor, name);
+  std::string header = io::npy_header_of(op, tensor);
+  const auto bytes = static_cast<int64_t>(header.size() + tensor.nbytes());
+  return {name + std::string(kSuffix), bytes,
+          [op, &tensor, start = std::move(header), elements = std::optional<io::ElementBytes>()]() mutable {
+            if (elements) return elements->next();
+            elements.emplace(op, tensor);
+            return std::string_view(start);
+          }};
+}
+
+}  // namespace
+
+NamedTensors load_npz(const std::string& path, Device device) {
+  device = io::device_to_load_to("load_npz", device);
+  InputFile file("load_npz", path);
+  NamedTensors tensors;
+  io::read_zip(file, [&](std::string_view name, Input& member) {
+    if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
+    const auto [entry, is_new] = tensors.try_emplace(std::string(name));
+    if (!is_new) file.refuse("it has two arrays named '", name, "'");
+    entry->second = io::read_npy(member, device);
+  });
+  return tensors;
+}
+
+void save_npz(const std::string& path, const NamedTensors& tensors, bool compress) {
+  constexpr const char* kOp = "save_npz";
+  std::vector<io::ZipMember> members;
+  members.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) members.push_back(member_of(kOp, name, tensor));
+  ReplacingFile file(kOp, path);
+  io::write_zip(file, std::move(members), compress);
+  file.commit();
+}
+
+}  // namespace tensor

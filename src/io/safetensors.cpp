@@ -1,0 +1,75 @@
+#include <algorithm>
+
+#include "src/io/safetensors_header.h"
+
+namespace tensor {
+namespace {
+
+using Entry = io::SafetensorsHeader::Entry;
+
+constexpr io::StoredType kTypes[] = {
+    {"BOOL", kBool}, {"U8", kByte},       {"I8", kChar},   {"I16", kShort},  {"I32", kInt},         {"I64", kLong},
+    {"F16", kHalf},  {"BF16", kBFloat16}, {"F32", kFloat}, {"F64", kDouble}, {"U16", kShort, true}, {"U32", kInt, true},
+};
+
+io::StoredArray array_of(const File& file, const Entry& entry) {
+  const auto* type = std::ranges::find(kTypes, entry.dtype, &io::StoredType::name);
+  if (type == std::end(kTypes)) file.refuse("the dtype '", entry.dtype, "' of '", entry.name, "' is not supported");
+  return {*type, entry.shape};
+}
+
+/// Puts the entries in the order of their data, which has to fill the rest of the file without gaps or overlaps.
+void sort_and_check(const Input& file, std::vector<Entry>& entries) {
+  std::ranges::sort(entries, {}, &Entry::offsets);
+  int64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.offsets[0] != end)
+      file.refuse("'", entry.name, "' starts at ", entry.offsets[0], ", but the data before it ends at ", end);
+    const int64_t bytes = array_of(file, entry).bytes(file);
+    if (entry.offsets[1] - end != bytes)
+      file.refuse("'", entry.name, "' has ", entry.offsets[1] - end, " bytes, but its shape and dtype need ", bytes);
+    end = entry.offsets[1];
+  }
+  file.require(end, "the data");
+  if (file.left() > end) file.refuse("it has ", file.left() - end, " bytes after its last tensor");
+}
+
+}  // namespace
+
+NamedTensors load_safetensors(const std::string& path, Device device) {
+  device = io::device_to_load_to("load_safetensors", device);
+  InputFile file("load_safetensors", path);
+  std::vector<Entry> entries = io::read_safetensors_header(file).entries;
+  sort_and_check(file, entries);
+  NamedTensors tensors;
+  for (const Entry& entry : entries) tensors.emplace(entry.name, io::read_array(file, array_of(file, entry), device));
+  return tensors;
+}
+
+Metadata load_safetensors_metadata(const std::string& path) {
+  InputFile file("load_safetensors_metadata", path);
+  return io::read_safetensors_header(file).metadata;
+}
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
+  constexpr const char* kOp = "save_safetensors";
+  for (const auto& [name, tensor] : tensors) io::check_savable(kOp, tensor, name);
+  io::SafetensorsHeader header{{}, metadata};
+  int64_t end = 0;
+  // The widest elements go first, so that a reader which maps the file finds each tensor aligned.
+  for (const size_t width : {8, 4, 2, 1}) {
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.itemsize() != width) continue;
+      const int64_t begin = std::exchange(end, end + static_cast<int64_t>(tensor.nbytes()));
+      const std::string_view dtype = std::ranges::find(kTypes, tensor.dtype(), &io::StoredType::dtype)->name;
+      header.entries.push_back({name, std::string(dtype), tensor.sizes().vec(), {begin, end}});
+    }
+  }
+  const std::string start = io::format_safetensors_header(kOp, header);
+  ReplacingFile file(kOp, path);
+  file.write(start);
+  for (const Entry& entry : header.entries) io::ElementBytes(kOp, tensors.at(entry.name)).write_all(file);
+  file.commit();
+}
+
+}  // namespace tensor

@@ -1,0 +1,130 @@
+#include "src/io/safetensors_header.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "src/core/shape.h"
+
+namespace tensor::io {
+namespace {
+
+using Json = nlohmann::json;
+
+/// The format's own limit.
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr const char* kMetadataKey = "__metadata__";
+
+/// Takes the parser's events, and refuses the first that the grammar has no place for. So no tree is built, and
+/// nothing nests more than three deep.
+class HeaderReader final : public nlohmann::json_sax<Json> {
+ public:
+  HeaderReader(const File& file, SafetensorsHeader& header) : file_(file), header_(header) {}
+
+  bool start_object(size_t /*size*/) override {
+    expect(place_ == Place::kOutside || place_ == Place::kTop, "an object");
+    place_ = place_ == Place::kOutside ? Place::kTop : name_ == kMetadataKey ? Place::kMetadata : Place::kEntry;
+    if (place_ == Place::kEntry) header_.entries.push_back({name_, {}, {}, {}});
+    fields_.clear();
+    return true;
+  }
+
+  bool key(std::string& text) override {
+    if (!(place_ == Place::kTop ? names_ : fields_).insert(text).second)
+      file_.refuse("the header repeats '", text, "'");
+    if (place_ == Place::kEntry && text != "dtype" && text != "shape" && text != "data_offsets")
+      file_.refuse("'", name_, "' has the unknown key '", text, "'");
+    (place_ == Place::kTop ? name_ : field_) = text;
+    return true;
+  }
+
+  bool end_object() override {
+    if (place_ == Place::kEntry && (fields_.size() != 3 || header_.entries.back().offsets.size() != 2))
+      file_.refuse("'", name_, "' lacks its dtype, its shape or its two offsets");
+    place_ = Place::kTop;
+    return true;
+  }
+
+  bool string(std::string& text) override {
+    expect(place_ == Place::kMetadata || (place_ == Place::kEntry && field_ == "dtype"), "a string");
+    (place_ == Place::kMetadata ? header_.metadata[field_] : header_.entries.back().dtype) = text;
+    return true;
+  }
+
+  bool start_array(size_t /*size*/) override {
+    expect(place_ == Place::kEntry && field_ != "dtype", "an array");
+    place_ = Place::kList;
+    return true;
+  }
+
+  bool number_unsigned(uint64_t number) override {
+    expect(place_ == Place::kList && number <= INT64_MAX, "a number");
+    std::vector<int64_t>& list = field_ == "shape" ? header_.entries.back().shape : header_.entries.back().offsets;
+    if (list.size() == kMaxRank) file_.refuse("the ", field_, " of '", name_, "' is longer than ", kMaxRank);
+    list.push_back(static_cast<int64_t>(number));
+    return true;
+  }
+
+  bool end_array() override {
+    place_ = Place::kEntry;
+    return true;
+  }
+
+  bool null() override { return expect(place_ == Place::kTop && name_ == kMetadataKey, "null"); }
+  bool boolean(bool /*value*/) override { return expect(false, "a boolean"); }
+  bool number_integer(int64_t /*number*/) override { return expect(false, "a negative number"); }
+  bool number_float(double /*number*/, const std::string& /*text*/) override { return expect(false, "a float"); }
+  bool binary(Json::binary_t& /*bytes*/) override { return expect(false, "binary data"); }
+  bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    file_.refuse("the header is not JSON in UTF-8, at character ", position);
+  }
+
+ private:
+  enum class Place : uint8_t { kOutside, kTop, kMetadata, kEntry, kList };
+
+  bool expect(bool allowed, const char* found) const {
+    if (!allowed)
+      file_.refuse("the header has ", found, " out of place", place_ == Place::kOutside ? "" : " in '" + name_ + "'");
+    return true;
+  }
+
+  const File& file_;
+  SafetensorsHeader& header_;
+  Place place_ = Place::kOutside;
+  std::string name_;
+  std::string field_;
+  std::set<std::string> names_;
+  std::set<std::string> fields_;
+};
+
+}  // namespace
+
+SafetensorsHeader read_safetensors_header(Input& input) {
+  uint64_t length = 0;
+  input.read(&length, sizeof(length), "the header's length");
+  if (length > kMaxHeaderBytes) input.refuse("a header of ", length, " bytes is above the limit of ", kMaxHeaderBytes);
+  SafetensorsHeader header;
+  HeaderReader reader(input, header);
+  Json::sax_parse(input.read_string(static_cast<int64_t>(length), "the header"), &reader);
+  return header;
+}
+
+std::string format_safetensors_header(const char* op, const SafetensorsHeader& header) {
+  Json json = Json::object();
+  if (!header.metadata.empty()) json[kMetadataKey] = header.metadata;
+  for (const auto& [name, dtype, shape, offsets] : header.entries) {
+    if (name == kMetadataKey) fail(op, "the format keeps the name '", name, "' for itself");
+    json[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", offsets}};
+  }
+  std::string text;
+  try {
+    text = json.dump();
+  } catch (const Json::type_error&) {
+    fail(op, "the names and the metadata must be UTF-8");
+  }
+  text.resize(round_up(std::ssize(text), sizeof(uint64_t)), ' ');
+  const uint64_t length = text.size();
+  if (length > kMaxHeaderBytes) fail(op, "a header of ", length, " bytes is above the limit of ", kMaxHeaderBytes);
+  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + text;
+}
+
+}  // namespace tensor::io

@@ -1,0 +1,55 @@
+#pragma once
+
+// The elements of one array between a file and a device, whatever the format around them.
+
+#include <vector>
+
+#include "src/core/file.h"
+#include "tensor/tensor.h"
+
+namespace tensor::io {
+
+/// A type of element, as a format names it.
+struct StoredType {
+  std::string_view name;
+  ScalarType dtype;
+  /// The unsigned types that tensors lack are read as the signed ones of their size, and widened.
+  bool widens = false;
+};
+
+struct StoredArray {
+  StoredType type;
+  std::vector<int64_t> shape;
+  bool big_endian = false;
+  bool fortran_order = false;
+
+  /// Refuses a shape that no tensor can have.
+  int64_t bytes(const File& file) const;
+};
+
+/// `device` with its index, if a file can be loaded to it now.
+Device device_to_load_to(const char* op, Device device);
+
+/// Gives a contiguous tensor. Elements reach a GPU through pinned memory, a piece at a time.
+Tensor read_array(Input& input, const StoredArray& array, Device device);
+
+/// Throws unless a tensor can be saved now. `name` is empty if it has none.
+void check_savable(const char* op, const Tensor& tensor, const std::string& name = {});
+
+/// The bytes of a tensor's elements in logical order. Those of a GPU come through pinned memory.
+class ElementBytes {
+ public:
+  ElementBytes(const char* op, const Tensor& tensor);
+
+  /// The next piece, which lasts until the call after. It is empty at the end.
+  std::string_view next();
+  void write_all(ReplacingFile& file);
+
+ private:
+  const char* op_;
+  Tensor dense_;
+  Tensor staging_;
+  int64_t done_ = 0;
+};
+
+}  // namespace tensor::io

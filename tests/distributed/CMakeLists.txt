@@ -1,0 +1,24 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+
+tensor_add_test_program(tensor_distributed_tests distributed_test.cpp)
+target_link_libraries(tensor_distributed_tests PRIVATE tensor::distributed MPI::MPI_CXX)
+
+# Open MPI keeps memory to the end, and unless told otherwise refuses root and more ranks than cores.
+function(tensor_add_mpi_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set(environment
+    ${TENSOR_TEST_ENVIRONMENT} ASAN_OPTIONS=detect_leaks=0 OMP_NUM_THREADS=1
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 4 TIMEOUT 600 RUN_SERIAL ON)
+endfunction()
+
+# Every rank has to run the cases in one order.
+set(tests $<TARGET_FILE:tensor_distributed_tests> --order decl)
+tensor_add_mpi_test(distributed.cpu ${MPIEXEC_EXECUTABLE} -n 4 ${tests} "~[cuda]~[large]")
+tensor_add_mpi_test(large.distributed ${MPIEXEC_EXECUTABLE} -n 2 ${tests} "[large]")
+tensor_add_mpi_test(distributed.cuda ${tests} "[cuda]")
+if(TENSOR_EXAMPLES)
+  tensor_add_mpi_test(example.kmeans ${CMAKE_CURRENT_SOURCE_DIR}/check_same_answer ${MPIEXEC_EXECUTABLE} $<TARGET_FILE:kmeans>)
+endif()
