@@ -24,6 +24,10 @@ function(tensor_install target package requires)
   install(TARGETS ${target} EXPORT tensor-targets ${dependencies})
 
   get_property(link_items TARGET ${target} PROPERTY TENSOR_LINK_ITEMS)
+  if(NOT TENSOR_SHARED)
+    list(TRANSFORM folders PREPEND "-Wl,-rpath,")
+    list(APPEND link_items ${folders})
+  endif()
   list(JOIN link_items " " link_items)
   configure_file(cmake/tensor.pc.in ${package}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
@@ -34,6 +38,7 @@ if(TENSOR_DISTRIBUTED)
   tensor_install(tensor_distributed tensor-distributed tensor)
 endif()
 if(TENSOR_BUNDLE AND TENSOR_SHARED)
+  install(CODE "if(POLICY CMP0207)\n cmake_policy(SET CMP0207 NEW)\n endif()")
   # The C and C++ runtimes and OpenMP are the program's own.
   install(RUNTIME_DEPENDENCY_SET bundled DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensor
           PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|gomp)\\.so"

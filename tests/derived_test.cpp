@@ -1,6 +1,16 @@
 #include "tests/support/devices.h"
 #include "tests/support/layouts.h"
 
+/// A program's own function may have one of the short names.
+namespace elsewhere {
+namespace {
+
+bool copy(const tensor::Tensor& a, const tensor::Tensor& b) { return a.is_same(b); }
+bool copies(const tensor::Tensor& a, const tensor::Tensor& b) { return copy(a, b); }
+
+}  // namespace
+}  // namespace elsewhere
+
 namespace tensor::test {
 namespace {
 
@@ -107,6 +117,11 @@ TEST_ON_DEVICES("tensors in the place of numbers, and other rare overloads", "[f
   check_values(sum_out(out, x, {}), {15});
   check_values(norm_out(out, x.to(kDouble), 1, {}), {15});
   CHECK(normal_out(out, out.clone(), 0, {}).item<double>() == 15);
+  check_values(normal_out(out.set_(), {}, 0, 3), {0, 0, 0});
+  check_values(linspace({}, 2, 3) + linspace(2, {}, 3), {2, 2, 2});
+  const Tensor square = ones({2, 2}, device);
+  check_values(addmm(square, square, square, {}, 2), {4});
+  CHECK(elsewhere::copies(x, x));
 }
 
 TEST_ON_DEVICES("round to decimal places", "[elementwise]") {

@@ -20,9 +20,9 @@ TEST_CASE("load_npz reads stored, deflated and ZIP64 members", "[files]") {
   const std::string pair = pair_of_bytes();
   for (const bool wide : {false, true}) {
     const NamedTensors loaded =
-        load_bytes(zip({{"a.npy", pair}, {"folder/", ""}, {"folder/b.npy", pair + "more", 8}, {"c", pair}}, wide));
+        load_bytes(zip({{"a.npy", pair}, {"folder/", ""}, {"folder/b.npy", pair + "more", 8}, {"c\1", pair}}, wide));
     CHECK(loaded.size() == 3);
-    for (const char* name : {"a", "folder/b", "c"}) check_array(read(loaded.at(name)), {kByte, {2}, {1, 2}});
+    for (const char* name : {"a", "folder/b", "c\1"}) check_array(read(loaded.at(name)), {kByte, {2}, {1, 2}});
   }
   CHECK(load_bytes(zip({})).empty());
 }

@@ -59,8 +59,7 @@ class CopyMethods : public Methods<Self, CopyMethods<Self>> {
   Self cpu() const { return to(kCPU); }
   Self cuda() const { return self().is_cuda() ? self() : to(kCUDA); }
   Self pin_memory() const { TENSOR_FORWARD(pin_memory, self()); }
-  /// Pinned memory serves every GPU.
-  Self pin_memory(std::optional<Device> /*device*/) const { return pin_memory(); }
+
   Self toType(ScalarType dtype) const { return to(dtype); }
   Self type_as(const Self& other) const { return to(other); }
   Self& fill_(const Operand& value) const { TENSOR_FORWARD(fill_, target(), value); }

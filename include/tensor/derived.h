@@ -40,10 +40,12 @@ TENSOR_API Tensor& randint_like_out(Tensor& out, const Tensor& self, int64_t low
                                     const OptionalGenerator& generator, OptionalFormat format = {});
 
 /// These take a number from a 0-dimensional tensor, which waits for a GPU.
-TENSOR_API Tensor linspace(const Operand& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
-TENSOR_API Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
-TENSOR_API Tensor& linspace_out(Tensor& out, const Operand& start, const Tensor& end, int64_t steps);
-TENSOR_API Tensor& linspace_out(Tensor& out, const Tensor& start, const Scalar& end, int64_t steps);
+TENSOR_API Tensor linspace(const Operand& start, detail::Spelled<Tensor> end, int64_t steps,
+                           const TensorOptions& options = {});
+TENSOR_API Tensor linspace(detail::Spelled<Tensor> start, const Scalar& end, int64_t steps,
+                           const TensorOptions& options = {});
+TENSOR_API Tensor& linspace_out(Tensor& out, const Operand& start, detail::Spelled<Tensor> end, int64_t steps);
+TENSOR_API Tensor& linspace_out(Tensor& out, detail::Spelled<Tensor> start, const Scalar& end, int64_t steps);
 TENSOR_API Tensor randint_like(const Tensor& self, const Tensor& high, const TensorOptions& options = {},
                                OptionalFormat format = {});
 TENSOR_API Tensor randint_like(const Tensor& self, const Tensor& high, const OptionalGenerator& generator,
@@ -54,7 +56,10 @@ TENSOR_API Tensor randint_like(const Tensor& self, const Tensor& high, const Opt
   TENSOR_API Tensor name(const Tensor& self __VA_OPT__(, ) __VA_ARGS__); \
   TENSOR_API Tensor& name##_out(Tensor& out, const Tensor& self __VA_OPT__(, ) __VA_ARGS__)
 
-/// These fill a fresh tensor like `self`.
+/// These fill a fresh tensor like `self`. They are called as `tensor::copy` and so on: this namespace only keeps such
+/// common names from argument-dependent lookup, where they would meet a program's own.
+namespace functional {
+
 TENSOR_DERIVED(zero);
 TENSOR_DERIVED(fill, const Operand& value);
 TENSOR_DERIVED(copy, const Tensor& source, bool non_blocking = false);
@@ -67,11 +72,16 @@ TENSOR_DERIVED(random, int64_t from, std::optional<int64_t> to, const OptionalGe
 TENSOR_DERIVED(random, int64_t to, const OptionalGenerator& generator = {});
 TENSOR_DERIVED(random, const OptionalGenerator& generator = {});
 TENSOR_DERIVED(normal_functional, double mean = 0, double std = 1, const OptionalGenerator& generator = {});
+
+}  // namespace functional
+using namespace functional;
+
 /// A template, so that `normal_out(out, mean, 1, {})` keeps `{}` for its generator.
 template <class Number>
   requires std::is_arithmetic_v<Number>
-Tensor& normal_out(Tensor& out, const Tensor& self, double mean, Number std, const OptionalGenerator& generator = {}) {
-  return normal_functional_out(out, self, mean, std, generator);
+Tensor& normal_out(Tensor& out, detail::Spelled<Tensor> self, double mean, Number std,
+                   const OptionalGenerator& generator = {}) {
+  return normal_functional_out(out, self.value, mean, std, generator);
 }
 
 #undef TENSOR_DERIVED

@@ -39,7 +39,7 @@ class TENSOR_API Group {
   void broadcast(const Tensor& tensor, int root) const;
 
   /// A pair of calls on two ranks, with tensors of the same sizes, dtype and kind of device; otherwise `receive` drops
-  /// the message and throws. `send` may wait for `receive`.
+  /// the message and throws, as it does if `send` has. `send` may wait for `receive`.
   void send(const Tensor& tensor, int to) const;
   void receive(const Tensor& tensor, int from) const;
 

@@ -39,13 +39,13 @@ TENSOR_ADDED_PRODUCT(addbmm);   ///< With the sum of `bmm` over the batch.
 
 /// These also give a float32 result of 16-bit factors, which is not rounded to 16 bits on the way. `dtype` is that or
 /// the factors', and so is the dtype of `self`.
-#define TENSOR_WIDENED_PRODUCTS(name, added)                                                                          \
-  TENSOR_API Tensor name(const Tensor& a, const Tensor& b, ScalarType dtype);                                         \
-  TENSOR_API Tensor& name##_out(Tensor& out, const Tensor& a, const Tensor& b, ScalarType dtype);                     \
-  TENSOR_API Tensor added(const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype,                     \
-                          const Scalar& beta = 1, const Scalar& alpha = 1);                                           \
-  TENSOR_API Tensor& added##_out(Tensor& out, const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype, \
-                                 const Scalar& beta = 1, const Scalar& alpha = 1)
+#define TENSOR_WIDENED_PRODUCTS(name, added)                                                                       \
+  TENSOR_API Tensor name(const Tensor& a, const Tensor& b, ScalarType dtype);                                      \
+  TENSOR_API Tensor& name##_out(Tensor& out, const Tensor& a, const Tensor& b, ScalarType dtype);                  \
+  TENSOR_API Tensor added(const Tensor& self, const Tensor& a, const Tensor& b, detail::Spelled<ScalarType> dtype, \
+                          const Scalar& beta = 1, const Scalar& alpha = 1);                                        \
+  TENSOR_API Tensor& added##_out(Tensor& out, const Tensor& self, const Tensor& a, const Tensor& b,                \
+                                 detail::Spelled<ScalarType> dtype, const Scalar& beta = 1, const Scalar& alpha = 1)
 
 TENSOR_WIDENED_PRODUCTS(mm, addmm);
 TENSOR_WIDENED_PRODUCTS(bmm, baddbmm);

@@ -36,7 +36,14 @@ class Operand {
 
 namespace detail {
 
-/// For an overload that `{}` must not choose, as that would mean kBool.
+/// A parameter that `{}` is no argument for, as another overload gives that a meaning.
+template <class T>
+struct Spelled {
+  Spelled(const T& given) : value(given) {}
+  const T& value;
+};
+
+/// The same for a dtype that may be optional.
 template <class T>
 concept SpelledDtype = std::is_same_v<T, ScalarType> || std::is_same_v<T, std::optional<ScalarType>>;
 

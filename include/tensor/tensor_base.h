@@ -56,7 +56,7 @@ class TENSOR_API TensorBase {
   bool is_cuda() const { return device().is_cuda(); }
   /// Whether it is in pinned host memory that this library allocated, which a GPU can copy without the host waiting.
   bool is_pinned() const;
-  bool is_pinned(std::optional<Device> /*device*/) const { return is_pinned(); }
+
   /// The GPU's index, or -1 on the CPU.
   DeviceIndex get_device() const { return device().index(); }
   /// This tensor's dtype and device.

@@ -1,7 +1,8 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 
-add_library(tensor_distributed ${TENSOR_LIBRARY_TYPE} group.cpp mpi.cpp ../core/fail.cpp)
+add_library(tensor_distributed ${TENSOR_LIBRARY_TYPE} group.cpp mpi.cpp ../core/fail.cpp ../core/loop.cpp
+  ../core/overlap.cpp ../core/shape.cpp)
 add_library(tensor::distributed ALIAS tensor_distributed)
 tensor_library_options(tensor_distributed)
 tensor_public_library(tensor_distributed distributed)

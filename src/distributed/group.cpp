@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "src/core/fail.h"
+#include "src/core/overlap.h"
 #include "src/distributed/mpi.h"
 #include "tensor/distributed.h"
 
@@ -12,6 +13,8 @@ namespace tensor::distributed {
 namespace {
 
 constexpr const char* kGroup = "Group";
+
+enum class Use : uint8_t { kRead, kWrite };
 
 std::string description_of(const Tensor& tensor) {
   return tensor.defined() ? join({tensor.dtype(), " ", tensor.sizes(), " on ", Device(tensor.device().type())})
@@ -62,10 +65,13 @@ class Connection {
   Transport& transport_of(Device place) { return place.is_cpu() ? host : *gpus_; }
 
   /// Why this group cannot take a tensor, or nothing.
-  std::string problem_with(const Tensor& tensor) const {
+  std::string problem_with(const Tensor& tensor, Use use) const {
     if (!tensor.defined()) return "the tensor is undefined";
     if (tensor.is_cuda() && tensor.device() != device_)
       return join({"the tensor is on ", tensor.device(), ", but the group on ", device_});
+    if (use == Use::kWrite && overlaps_itself({nullptr, tensor.dtype(), tensor.sizes(), tensor.strides()}))
+      return join(
+          {"the tensor overlaps itself (sizes ", tensor.sizes(), ", strides ", tensor.strides(), "); clone it first"});
     return {};
   }
 
@@ -75,14 +81,15 @@ class Connection {
   }
 
   /// Opens a call that all ranks make.
-  Transport& agree(const char* op, const Tensor& tensor, const std::string& argument = {}) {
+  Transport& agree(const char* op, const Tensor& tensor, Use use, const std::string& argument = {}) {
     host.agree(op, join({op, "(", description_of(tensor), argument.empty() ? "" : ", ", argument, ")"}),
-               problem_with(tensor));
+               problem_with(tensor, use));
     return transport_of(tensor.device());
   }
 
-  Transport& agree(const char* op, const Tensor& tensor, ReduceOp reduction) {
-    Transport& transport = agree(op, tensor, join({name_of(reduction), is_deterministic() ? ", deterministic" : ""}));
+  Transport& agree(const char* op, const Tensor& tensor, Use use, ReduceOp reduction) {
+    Transport& transport =
+        agree(op, tensor, use, join({name_of(reduction), is_deterministic() ? ", deterministic" : ""}));
     if (reduction > ReduceOp::kMean || (reduction == ReduceOp::kMean && !tensor.is_floating_point()))
       fail(op, "cannot take the ", name_of(reduction), " of ", tensor.dtype());
     return transport;
@@ -121,7 +128,7 @@ Device Group::device() const { return connection("device").device(); }
 
 void Group::all_reduce(const Tensor& tensor, ReduceOp op) const {
   constexpr const char* kOp = "all_reduce";
-  Transport& transport = connection(kOp).agree(kOp, tensor, op);
+  Transport& transport = connection(kOp).agree(kOp, tensor, Use::kWrite, op);
   if (tensor.numel() == 0) return;
   Tensor whole = tensor.contiguous().view(-1);
   if (sums_natively(tensor, op)) {
@@ -135,7 +142,7 @@ void Group::all_reduce(const Tensor& tensor, ReduceOp op) const {
 
 Tensor Group::reduce_scatter(const Tensor& tensor, ReduceOp op) const {
   constexpr const char* kOp = "reduce_scatter";
-  connection(kOp).agree(kOp, tensor, op);
+  connection(kOp).agree(kOp, tensor, Use::kRead, op);
   if (tensor.dim() == 0 || tensor.size(0) % size() != 0)
     fail(kOp, "cannot cut ", tensor.sizes(), " into ", size(), " equal parts");
   std::vector<int64_t> sizes = tensor.sizes().vec();
@@ -145,7 +152,7 @@ Tensor Group::reduce_scatter(const Tensor& tensor, ReduceOp op) const {
 
 Tensor Group::all_gather(const Tensor& tensor) const {
   constexpr const char* kOp = "all_gather";
-  Transport& transport = connection(kOp).agree(kOp, tensor);
+  Transport& transport = connection(kOp).agree(kOp, tensor, Use::kRead);
   std::vector<int64_t> sizes = tensor.sizes().vec();
   sizes.insert(sizes.begin(), size());
   Tensor all = tensor.new_empty(sizes);
@@ -155,7 +162,8 @@ Tensor Group::all_gather(const Tensor& tensor) const {
 
 void Group::broadcast(const Tensor& tensor, int root) const {
   constexpr const char* kOp = "broadcast";
-  Transport& transport = connection(kOp).agree(kOp, tensor, join({"root ", root}));
+  Transport& transport =
+      connection(kOp).agree(kOp, tensor, rank() == root ? Use::kRead : Use::kWrite, join({"root ", root}));
   if (root < 0 || root >= size()) fail<IndexError>(kOp, "there is no rank ", root, " among ", size());
   if (tensor.numel() == 0) return;
   const Tensor dense =
@@ -164,13 +172,17 @@ void Group::broadcast(const Tensor& tensor, int root) const {
   if (rank() != root) tensor.copy_(dense);
 }
 
-// A message is a line of text that describes the tensor, and then any elements.
+// A message is a line of text that describes the tensor, and then any elements. A call that is refused still does its
+// part, so that the other rank neither waits for ever nor takes the next message for this one.
 
 void Group::send(const Tensor& tensor, int to) const {
   constexpr const char* kOp = "send";
   Connection& ranks = connection(kOp);
   ranks.check_peer(kOp, to);
-  if (const std::string problem = ranks.problem_with(tensor); !problem.empty()) fail(kOp, problem);
+  if (const std::string problem = ranks.problem_with(tensor, Use::kRead); !problem.empty()) {
+    ranks.host.send_text(kOp, "0 0 an error (" + problem + ")", to);
+    fail(kOp, problem);
+  }
   const Tensor dense = tensor.contiguous();
   ranks.host.send_text(kOp, join({dense.nbytes(), " ", dense.is_cuda(), " ", description_of(dense)}), to);
   if (dense.numel() > 0) ranks.transport_of(dense.device()).send(kOp, dense, to);
@@ -180,18 +192,20 @@ void Group::receive(const Tensor& tensor, int from) const {
   constexpr const char* kOp = "receive";
   Connection& ranks = connection(kOp);
   ranks.check_peer(kOp, from);
-  if (const std::string problem = ranks.problem_with(tensor); !problem.empty()) fail(kOp, problem);
+  const std::string problem = ranks.problem_with(tensor, Use::kWrite);
   std::istringstream text(ranks.host.receive_text(kOp, from));
+  text.imbue(std::locale::classic());
   int64_t bytes = 0;
   bool on_gpu = false;
   std::string sent;
   std::getline(text >> bytes >> on_gpu >> std::ws, sent);
 
-  const bool matches = sent == description_of(tensor);
+  const bool matches = problem.empty() && sent == description_of(tensor);
   const Tensor dense = !matches                 ? empty(bytes, dtype(kByte).device(on_gpu ? device() : kCPU))
                        : tensor.is_contiguous() ? tensor
                                                 : tensor.new_empty(tensor.sizes());
   if (bytes > 0) ranks.transport_of(dense.device()).receive(kOp, dense, from);
+  if (!problem.empty()) fail(kOp, problem);
   if (!matches) fail(kOp, "rank ", from, " sent ", sent, ", but the tensor here is ", description_of(tensor));
   tensor.copy_(dense);
 }

@@ -1,5 +1,6 @@
 #include <zip.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "src/io/zip.h"
@@ -75,6 +76,9 @@ void read_zip(InputFile& file, const std::function<void(std::string_view, Input&
     zip_stat_t status;
     if (zip_stat_index(archive.get(), index, 0, &status) != 0 || (status.valid & ZIP_STAT_NAME) == 0)
       file.refuse("its member ", index, " is damaged: ", zip_strerror(archive.get()));
+    // Without the flag for UTF-8, libzip takes even ASCII's control characters for pictures of code page 437.
+    const char* raw = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
+    if (std::ranges::all_of(std::string_view(raw), [](unsigned char byte) { return byte < 0x80; })) status.name = raw;
     const std::string_view name = status.name;
     if (name.ends_with('/') && status.size == 0) continue;
     Member member(file, archive.get(), status, unclaimed);

@@ -110,17 +110,17 @@ Tensor& randint_like_out(Tensor& out, const Tensor& self, int64_t low, int64_t h
                      [&](const Tensor& values) { values.random_(low, high, generator); });
 }
 
-Tensor linspace(const Operand& start, const Tensor& end, int64_t steps, const TensorOptions& options) {
-  return linspace(number_in("linspace", start), number_in("linspace", end), steps, options);
+Tensor linspace(const Operand& start, detail::Spelled<Tensor> end, int64_t steps, const TensorOptions& options) {
+  return linspace(number_in("linspace", start), number_in("linspace", end.value), steps, options);
 }
-Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
-  return linspace(number_in("linspace", start), end, steps, options);
+Tensor linspace(detail::Spelled<Tensor> start, const Scalar& end, int64_t steps, const TensorOptions& options) {
+  return linspace(number_in("linspace", start.value), end, steps, options);
 }
-Tensor& linspace_out(Tensor& out, const Operand& start, const Tensor& end, int64_t steps) {
-  return linspace_out(out, number_in("linspace", start), number_in("linspace", end), steps);
+Tensor& linspace_out(Tensor& out, const Operand& start, detail::Spelled<Tensor> end, int64_t steps) {
+  return linspace_out(out, number_in("linspace", start), number_in("linspace", end.value), steps);
 }
-Tensor& linspace_out(Tensor& out, const Tensor& start, const Scalar& end, int64_t steps) {
-  return linspace_out(out, number_in("linspace", start), end, steps);
+Tensor& linspace_out(Tensor& out, detail::Spelled<Tensor> start, const Scalar& end, int64_t steps) {
+  return linspace_out(out, number_in("linspace", start.value), end, steps);
 }
 Tensor randint_like(const Tensor& self, const Tensor& high, const TensorOptions& options, OptionalFormat format) {
   return randint_like(self, high, std::nullopt, options, format);
@@ -129,6 +129,8 @@ Tensor randint_like(const Tensor& self, const Tensor& high, const OptionalGenera
                     const TensorOptions& options, OptionalFormat format) {
   return randint_like(self, number_in("randint_like", high).toLong(), generator, options, format);
 }
+
+namespace functional {
 
 #define TENSOR_LIST(...) __VA_OPT__(, ) __VA_ARGS__
 /// Defines `name` and `name_out` from the method `name_`.
@@ -160,6 +162,8 @@ Tensor& normal_functional_out(Tensor& out, const Tensor& self, double mean, doub
                               const OptionalGenerator& generator) {
   return filled_like("normal", out, self, {}, [&](const Tensor& values) { values.normal_(mean, std, generator); });
 }
+
+}  // namespace functional
 
 Tensor& clone_out(Tensor& out, const Tensor& self, OptionalFormat format) {
   check_same_dtype("clone", impl_of("clone", out).dtype, impl_of("clone", self).dtype);

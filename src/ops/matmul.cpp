@@ -198,21 +198,21 @@ TENSOR_DEFINE_ADDED_PRODUCT(baddbmm, product_to(named("baddbmm", kBmm), to, a, b
 TENSOR_DEFINE_ADDED_PRODUCT(addr, addr_to(to, self, a, b, beta, alpha));
 TENSOR_DEFINE_ADDED_PRODUCT(addbmm, addbmm_to(to, self, a, b, beta, alpha));
 
-#define TENSOR_DEFINE_WIDENED_PRODUCTS(name, added, form)                                                  \
-  Tensor name(const Tensor& a, const Tensor& b, ScalarType dtype) {                                        \
-    return product_to(form, {}, a, b, {.dtype = dtype});                                                   \
-  }                                                                                                        \
-  Tensor& name##_out(Tensor& out, const Tensor& a, const Tensor& b, ScalarType dtype) {                    \
-    return written(out, product_to(form, into(out), a, b, {.dtype = dtype}));                              \
-  }                                                                                                        \
-  Tensor added(const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype, const Scalar& beta, \
-               const Scalar& alpha) {                                                                      \
-    return product_to(named(#added, form), {}, a, b, {&self, beta, alpha, dtype});                         \
-  }                                                                                                        \
-  Tensor& added##_out(Tensor& out, const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype, \
-                      const Scalar& beta, const Scalar& alpha) {                                           \
-    return written(out, product_to(named(#added, form), into(out), a, b, {&self, beta, alpha, dtype}));    \
-  }                                                                                                        \
+#define TENSOR_DEFINE_WIDENED_PRODUCTS(name, added, form)                                                     \
+  Tensor name(const Tensor& a, const Tensor& b, ScalarType dtype) {                                           \
+    return product_to(form, {}, a, b, {.dtype = dtype});                                                      \
+  }                                                                                                           \
+  Tensor& name##_out(Tensor& out, const Tensor& a, const Tensor& b, ScalarType dtype) {                       \
+    return written(out, product_to(form, into(out), a, b, {.dtype = dtype}));                                 \
+  }                                                                                                           \
+  Tensor added(const Tensor& self, const Tensor& a, const Tensor& b, detail::Spelled<ScalarType> dtype,       \
+               const Scalar& beta, const Scalar& alpha) {                                                     \
+    return product_to(named(#added, form), {}, a, b, {&self, beta, alpha, dtype.value});                      \
+  }                                                                                                           \
+  Tensor& added##_out(Tensor& out, const Tensor& self, const Tensor& a, const Tensor& b,                      \
+                      detail::Spelled<ScalarType> dtype, const Scalar& beta, const Scalar& alpha) {           \
+    return written(out, product_to(named(#added, form), into(out), a, b, {&self, beta, alpha, dtype.value})); \
+  }                                                                                                           \
   static_assert(true)
 
 TENSOR_DEFINE_WIDENED_PRODUCTS(mm, addmm, kMm);

@@ -95,7 +95,7 @@ void each_pair(const Call& call, Device device) {
 #define CALL_WITH(library, ...)                                                                                 \
   []([[maybe_unused]] const library::Tensor& a, [[maybe_unused]] const library::Tensor& b) -> library::Tensor { \
     using namespace library::indexing;                                                                          \
-    using library::arange, library::eye, library::randint, library::randperm;                                   \
+    using library::arange, library::copy, library::eye, library::fill, library::randint, library::randperm;     \
     return __VA_ARGS__;                                                                                         \
   }
 #define CONFORMS(crossing, ...) \
@@ -492,7 +492,7 @@ TEST_ON_DEVICES("views and copies conform", "[conformance]") {
   CONFORMS(each_dtype, a.roll(5));
   CONFORMS(each_dtype, full_like(a, 1));
   CONFORMS(each_dtype, fill(a, 1));
-  CONFORMS(each_dtype, copy(a, b[0]));
+  CONFORMS(each_dtype, copy(a.clone(), b[0]));
   CONFORMS(each_dtype, where(a > 0)[1].clone());
   CONFORMS(each_dtype, a.new_ones({2, 3}));
   CONFORMS(each_dtype, (a[0] * 1.0).mm(b[1].t() * 1.0));

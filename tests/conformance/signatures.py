@@ -13,7 +13,7 @@ from pathlib import Path
 HEADERS = Path(__file__).resolve().parents[2] / "include" / "tensor"
 
 # What docs/from-libtorch.md lists as absent: named and symbolic sizes, layouts, and the forms that serve ATen's compiler.
-ABSENT_TYPES = re.compile(r"Dimname|SymInt|at::Layout|at::Stream")
+ABSENT_TYPES = re.compile(r"Dimname|SymInt|at::Layout|at::Stream|^::std::optional<at::Device>$")
 # Names that only happen to be ATen's too.
 OUR_OWN = {"print", "data", "tensor", "real", "values"}
 ABSENT_FORMS = re.compile(r"(set|resize|resize_as)(_out)?")

@@ -142,10 +142,14 @@ TEST_CASE("send and receive", "[distributed]") {
   const Tensor x = zeros({2, 3});
   if (sends) {
     group.send(ones({3, 2}), partner);
+    group.send(ones({1 << 20}), partner);
+    CHECK_REFUSED(group.send(Tensor(), partner), "send: the tensor is undefined");
     group.send(full({2, 3}, 5.0), partner);
   } else {
     CHECK_REFUSED(group.receive(x, partner),
                   "sent float32 [3, 2] on cpu, but the tensor here is float32 [2, 3] on cpu");
+    CHECK_REFUSED(group.receive(ones({1}).expand({1 << 20}), partner), "receive: the tensor overlaps itself");
+    CHECK_REFUSED(group.receive(x, partner), "sent an error (the tensor is undefined)");
     check_values(x, {0});
     group.receive(x, partner);
     check_values(x, {5});
@@ -165,6 +169,8 @@ TEST_CASE("every rank throws if their calls disagree, and they go on", "[distrib
   CHECK_REFUSED(group.broadcast(x, odd_one ? 1 : 0), "root 1");
   CHECK_REFUSED(odd_one ? group.barrier() : group.all_reduce(x), "rank 1 calls barrier()");
   CHECK_REFUSED(group.all_gather(odd_one ? Tensor() : x), "all_gather: on rank 1, the tensor is undefined");
+  CHECK_REFUSED(group.broadcast(ones({1}).expand({2}), 0), "broadcast: on rank 1, the tensor overlaps itself");
+  CHECK_REFUSED(group.all_reduce(odd_one ? ones({1}).expand({2}) : x), "on rank 1, the tensor overlaps itself");
   group.all_reduce(x);
   check_values(x, {static_cast<Real>(group.size())});
 }
