@@ -2,7 +2,8 @@ tensor_dependency(benchmark 1.7 google/benchmark v1.9.4)
 
 function(tensor_add_benchmark name library)
   add_executable(${name}
-    cases.cpp fused_cases.cpp index_cases.cpp linalg_cases.cpp matrix_cases.cpp random_cases.cpp sort_cases.cpp)
+    cases.cpp fused_cases.cpp index_cases.cpp linalg_cases.cpp matrix_cases.cpp random_cases.cpp sort_cases.cpp
+    sweep_cases.cpp)
   tensor_compile_options(${name})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${library})

@@ -133,6 +133,7 @@ int main(int argc, char** argv) {
     bench::add_small();
     if (bench::device().is_cuda()) bench::add_transfer();
     bench::add_nearby();
+    bench::add_sweep_cases();
     benchmark::RunSpecifiedBenchmarks();
     bench::running() = {};
     return 0;

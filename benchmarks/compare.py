@@ -5,13 +5,14 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 # An H100 80GB HBM3's measured copy rate, counting bytes read and bytes written.
 H100_BYTES_PER_MICROSECOND = 3.0e6
 # The families that the overall mean leaves out.
-ASIDE = ("small", "transfer", "repeats", "tokens", "nearby")
+ASIDE = ("small", "transfer", "repeats", "tokens", "nearby", "sweep")
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,10 @@ def medians(program: str, device: str, pattern: str) -> dict[str, dict[str, floa
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if finished.returncode != 0 or not finished.stdout:
         raise SystemExit(f"{program} gave no results for '{pattern}' on {device}")
-    return {
-        run["run_name"].split("/iterations")[0]: run
-        for run in json.loads(finished.stdout)["benchmarks"]
-        if run["aggregate_name"] == "median"
-    }
+    runs = json.loads(finished.stdout)["benchmarks"]
+    for name, message in {run["run_name"]: run["error_message"] for run in runs if "error_message" in run}.items():
+        print(f"{program} cannot run {name}: {message.splitlines()[0]}", file=sys.stderr)
+    return {run["run_name"].split("/iterations")[0]: run for run in runs if run.get("aggregate_name") == "median"}
 
 
 def measure(ours: str, libtorch: str | None, device: str, pattern: str) -> list[Case]:
@@ -90,7 +90,8 @@ def table(cases: list[Case]) -> str:
         ]
         lines.append(summary(family, members))
     large = [case for case in cases if case.family not in ASIDE]
-    lines.append(summary("all but small, transfer, repeats and nearby", large))
+    if large:
+        lines.append(summary(f"all {len(large)} large cases", large))
     return "\n".join(lines)
 
 
@@ -99,7 +100,7 @@ def main() -> None:
     parser.add_argument("--ours", required=True, help="the tensor_bench program")
     parser.add_argument("--libtorch", help="the libtorch_bench program")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
-    parser.add_argument("--filter", default="-^lengths/", help="a regular expression for the names of the cases")
+    parser.add_argument("--filter", default="-^(lengths|sweep)/", help="a regular expression for the names of the cases")
     arguments = parser.parse_args()
     print(table(measure(arguments.ours, arguments.libtorch, arguments.device, arguments.filter)))
 

@@ -40,6 +40,7 @@ void add_random_cases();
 void add_matrix_cases();
 void add_linalg_cases();
 void add_fused_cases();
+void add_sweep_cases();
 
 inline at::Device& device() {
   static at::Device chosen(at::kCPU);
@@ -159,19 +160,27 @@ inline Running& running() {
   return current;
 }
 
-/// Registers a case. `target` is the goal on an H100 in microseconds, or 0 if it has none.
+/// Registers a case. `target` is the goal on an H100 in microseconds, or 0 if it has none. A batch takes at least
+/// `batch_seconds`.
 template <class Call>
-void add_case(const std::string& name, double target, const std::function<Tensors()>& make_inputs, Call call) {
-  constexpr double kBatchSeconds = 0.02;
+void add_case(const std::string& name, double target, const std::function<Tensors()>& make_inputs, Call call,
+              double batch_seconds = 0.01) {
   const auto measure = [=](benchmark::State& state) {
     Running& run = running();
     if (run.name != name) {
-      run = {};
-      run = {name, make_inputs()};
-      run.bytes = bytes_of(call(run.inputs));
+      try {
+        run = {};
+        run = {name, make_inputs()};
+        run.bytes = bytes_of(call(run.inputs));
+      } catch (const std::exception& error) {
+        // libtorch lacks some dtypes that the sweep draws.
+        run = {};
+        state.SkipWithError(error.what());
+        return;
+      }
       for (const Tensor& input : run.inputs) run.bytes += input.nbytes();
       synchronize();
-      for (run.calls = 1; time_batch(call, run.inputs, run.calls) < kBatchSeconds / 2;) run.calls *= 2;
+      for (run.calls = 1; time_batch(call, run.inputs, run.calls) < batch_seconds;) run.calls *= 2;
     }
     while (state.KeepRunning())
       state.SetIterationTime(time_batch(call, run.inputs, run.calls) / static_cast<double>(run.calls));
