@@ -33,6 +33,8 @@ void add_nearby() {
   for (const int64_t side : {8, 16}) add_batches(side, kF16, "_f16");
   add_batches(6, kF64, "_f64");
   BENCH_CASE("nearby/matmul_points_f32", 0, (randn(kF32, {1 << 23, 3}), randn(kF32, {3, 3})), a.matmul(b));
+  BENCH_CASE("nearby/matmul_rank_4_f16", 0, (randn(kF16, {8192, 4}), randn(kF16, {4, 8192})), a.matmul(b));
+  BENCH_CASE("nearby/matmul_rank_1_f32", 0, (randn(kF32, {8192, 1}), randn(kF32, {1, 8192})), a.matmul(b));
   BENCH_CASE("nearby/matmul_rank_4_f32", 0, (randn(kF32, {8192, 4}), randn(kF32, {4, 8192})), a.matmul(b));
   BENCH_CASE("nearby/matmul_mv_transposed_f32", 0, (randn(kF32, {8192, 8192}).t(), randn(kF32, {8192})), a.matmul(b));
   BENCH_CASE("nearby/matmul_dot_f32", 0, (randn(kF32, {1 << 25}), randn(kF32, {1 << 25})), a.dot(b));

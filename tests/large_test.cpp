@@ -23,6 +23,14 @@ TEST_ON_DEVICES("a vector of over 2^31 elements", "[large]") {
   CHECK(x.slice(0, 5, std::nullopt, kBillions / 2).sum().item<int>() == 7);
 }
 
+TEST_ON_DEVICES("the triangles of a matrix of over 2^31 elements", "[large]") {
+  constexpr int64_t kSide = 46400;
+  const Tensor x = ones({kSide, kSide}, dtype(kByte).device(device));
+  CHECK(x.triu(1).sum().item<int64_t>() == kSide * (kSide - 1) / 2);
+  CHECK(x.tril_(5 - kSide).sum().item<int64_t>() == 15);
+  CHECK(x[kSide - 1][4].item<int>() == 1);
+}
+
 TEST_ON_DEVICES("a fused function of over 2^31 elements", "[large]") {
   const Tensor x = zeros({kBillions + 9}, dtype(kByte).device(device));
   const Tensor two = full({1}, 2, x.options());

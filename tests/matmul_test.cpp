@@ -293,4 +293,12 @@ TEST_ON_DEVICES("products check their operands", "[matmul]") {
   CHECK_REFUSED(linear(x, x, 1), "the bias must be a tensor");
 }
 
+TEST_ON_DEVICES("a product of one term is what a longer one gives", "[matmul]") {
+  const Tensor column = make({-1, kInf, 3}, kHalf, device, {2, 39, 1});
+  const Tensor row = make({0, 683}, kHalf, device, {1, 70});
+  check_array(read(column.matmul(row)),
+              read(constant_pad_nd(column, {0, 1}).matmul(constant_pad_nd(row, {0, 0, 0, 1}))));
+  check_values(column.matmul(row)[0][0], {0, -683});
+}
+
 }  // namespace tensor::test

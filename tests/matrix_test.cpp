@@ -30,8 +30,9 @@ TEST_ON_DEVICES("outer, cross, diag and trace", "[matmul]") {
 TEST_ON_DEVICES("tril and triu", "[matmul]") {
   Trial trial(device, 2);
   for (int round = 0; round < rounds(100); ++round) {
-    const Sizes sizes = {random_between(0, 3, trial.random), random_between(1, 40, trial.random),
-                         random_between(1, 40, trial.random)};
+    const Sizes sizes = {random_between(0, 3, trial.random),
+                         random_between(1, round % 10 == 8 ? 700 : 40, trial.random),
+                         random_between(1, round % 10 == 9 ? 2500 : 40, trial.random)};
     const int64_t offset = round < 2 ? (round == 0 ? INT64_MIN : INT64_MAX) : random_between(-20, 20, trial.random);
     const Array matrices = trial.values(trial.one_of(kAllDtypes), sizes);
     Array lower = matrices;

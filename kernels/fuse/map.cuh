@@ -38,7 +38,8 @@ class FusedMap {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) results[i] = lane(i);
       Outputs::for_each([&]<size_t I, class T>() {
-        Mover::store(as_if_varying(operands[I]), first[I], count, k, Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
+        Mover::store(as_if_varying(operands[I]), first[I], count, k,
+                     Pack<T, kWidth>::from([&](int i) { return get<I>(results[i]); }));
       });
     });
   }

@@ -56,6 +56,15 @@ struct Ne {
   }
 };
 
+/// As the ordering has it, in which NaNs are equal.
+struct Differs {
+  static constexpr Rule kRule{"unique", Domain::kAll};
+  template <class T>
+  TENSOR_INLINE static bool apply(T a, T b) {
+    return a != b && !(is_nan(a) && is_nan(b));
+  }
+};
+
 struct Lt {
   static constexpr Rule kRule{"lt", Domain::kAll};
   template <class T>
@@ -122,7 +131,7 @@ struct IsClose {
   }
 };
 
-using Comparisons = Group<Signature{.inputs = 2, .predicate = true}, Eq, Ne, Lt, Le, Gt, Ge, LogicalAnd, LogicalOr,
-                          LogicalXor, IsClose>;
+using Comparisons = Group<Signature{.inputs = 2, .predicate = true}, Eq, Ne, Differs, Lt, Le, Gt, Ge, LogicalAnd,
+                          LogicalOr, LogicalXor, IsClose>;
 
 }  // namespace tensor::math

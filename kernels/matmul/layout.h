@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/indexer.h"
+#include "kernels/common/walk.h"
 #include "kernels/math/product.h"
 
 namespace tensor::kernels {
@@ -40,6 +40,18 @@ struct ProductLayout {
   int32_t team_log2;
   /// A batch of under 2^31 matrices has at most 30 dimensions.
   Indexer<int64_t, kOperands, 30> batch;
+};
+
+/// The walk's operands are the result, the input and the diagonal.
+struct BandLayout {
+  /// 32 bytes in flight for each thread, or 16 elements if that is less.
+  static constexpr int steps(size_t element_bytes) { return min<int>(32 / element_bytes, 16); }
+
+  char* result;
+  const char* input;
+  int32_t least;
+  int32_t greatest;
+  Walk walk;
 };
 
 }  // namespace tensor::kernels

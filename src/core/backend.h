@@ -132,6 +132,7 @@ class Backend {
   virtual bool gemm(const Site& site, const GemmCall& call) = 0;
   /// Each row of a batch of 1 by 3 matrices becomes the cross product of the factors' rows.
   virtual void cross(const Site& site, const ProductCall& call) = 0;
+  virtual void band(const Site& site, const BandCall& call) = 0;
   virtual void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                          const math::NormalisedLines& lines) = 0;
   virtual void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) = 0;

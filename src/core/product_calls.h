@@ -34,6 +34,16 @@ struct ProductCall : math::ProductShape {
   bool distance = false;
 };
 
+/// Copies the elements on the diagonals `least` to `greatest`, and zeroes the others. The
+/// loop's operands are the result, the input, and one that is never read, whose offset is the column less the row.
+struct BandCall {
+  Loop loop;
+  int64_t least;
+  int64_t greatest;
+
+  int64_t diagonal_at(const char* address) const { return address - loop.data[2]; }
+};
+
 /// How a back end wants a product done.
 struct ProductRoute {
   /// Its own kernels take the call as it is, and the rest does not apply.

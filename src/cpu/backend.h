@@ -39,6 +39,7 @@ class CpuBackend final : public Backend {
   void multiply(const Site& site, const ProductCall& call) override;
   bool gemm(const Site& site, const GemmCall& call) override;
   void cross(const Site& site, const ProductCall& call) override;
+  void band(const Site& site, const BandCall& call) override;
   void normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                  const math::NormalisedLines& lines) override;
   void pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) override;

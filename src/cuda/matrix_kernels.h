@@ -24,4 +24,6 @@ const void* status_kernel();
 const void* normalise_kernel(math::Normalisation kind, ScalarType dtype);
 const void* pool_kernel(ScalarType dtype);
 
+const void* band_kernel(int64_t element_bytes);
+
 }  // namespace tensor::cuda

@@ -62,16 +62,14 @@ Tensor triangle_to(const char* op, Destination destination, const Tensor& self, 
   const View result = output.open();
   if (input.numel() == 0) return output.close();
 
-  // The mask is one flag for each diagonal, which every row reads from one place earlier.
   const int64_t rows = self.size(-2);
   const int64_t columns = self.size(-1);
-  const Tensor diagonals = arange(1 - rows, columns, self.device());
-  const Tensor flags = (lower ? diagonals <= offset : diagonals >= offset).to(input.dtype);
   const Dims sizes{rows, columns};
   const Dims strides{-1, 1};
-  const View mask{impl_of(op, flags).data() + (rows - 1) * result.element_bytes(), input.dtype, sizes, strides};
-  backend(site).map(
-      site, {math::kFunction<math::Where>, input.dtype, plan_loop(result.sizes, {result, mask, input.view(), View()})});
+  const View diagonals{result.data, kByte, sizes, strides};
+  const int64_t edge = std::clamp(offset, -rows, columns);
+  backend(site).band(
+      site, {plan_loop(result.sizes, {result, input.view(), diagonals}), lower ? -rows : edge, lower ? edge : columns});
   return output.close();
 }
 

@@ -174,12 +174,28 @@ void compute_by_blas(const Site& site, Product& product, const ProductCall& call
   repacking.deliver();
 }
 
+bool is_outer(const Product& product) {
+  return product.left.columns() == 1 && product.addend.data == nullptr && product.alpha.toDouble() == 1 &&
+         !product.distance && product.result.dtype == product.left.dtype;
+}
+
+/// With one term a product is elementwise, and a BLAS may take several times as long. Adding it to 0, as a longer
+/// product's first term is, turns -0 into +0.
+void multiply_elements(const Site& site, const Product& product) {
+  const View result = product.result.view();
+  MapCall call{math::kFunction<math::Addcmul>, result.dtype,
+               plan_loop(result.sizes, {result, View(), product.left.view(), product.right.view()})};
+  call.parameters.values[0] = compute_number(1, math::compute_dtype(result.dtype));
+  backend(site).map(site, call);
+}
+
 }  // namespace
 
 void set_allow_tf32(bool allowed) { tf32_allowed.store(allowed, std::memory_order_relaxed); }
 bool allow_tf32() { return tf32_allowed.load(std::memory_order_relaxed); }
 
 void compute(const Site& site, Product& product) {
+  if (is_outer(product)) return multiply_elements(site, product);
   const ProductCall call = plan(product);
   const ProductRoute route =
       call.distance || !isFloatingType(call.dtype()) ? ProductRoute{true} : backend(site).route(call);

@@ -16,6 +16,12 @@ void copy_rolled(const Site& site, const Tensor& destination, const Tensor& sour
   const auto along = static_cast<int64_t>(dim);
   const int64_t shift = shifts[dim];
   const int64_t rest = source.size(along) - shift;
+  if (std::ranges::count(shifts.slice(dim + 1), 0) == std::ssize(shifts.slice(dim + 1))) {
+    // One launch moves both parts.
+    Tensor joined = destination;
+    cat_out(joined, {source.narrow(along, rest, shift), source.narrow(along, 0, rest)}, along);
+    return;
+  }
   copy_rolled(site, destination.narrow(along, shift, rest), source.narrow(along, 0, rest), shifts, dim + 1);
   copy_rolled(site, destination.narrow(along, 0, shift), source.narrow(along, rest, shift), shifts, dim + 1);
 }

@@ -1,5 +1,6 @@
 // Runs of equal neighbours, found with a comparison, a compaction and a scan.
 
+#include "src/ops/map.h"
 #include "src/ops/mask.h"
 
 namespace tensor {
@@ -8,29 +9,31 @@ namespace {
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
 
 /// Whether each slice along `dim` differs from the one before it. The first does.
-Tensor run_starts(const Tensor& self, int64_t dim) {
+Tensor run_starts(const char* op, const Tensor& self, int64_t dim) {
   const int64_t length = self.size(dim);
-  const Tensor starts = self.new_ones({length}, kBool);
+  Tensor starts = self.new_empty({length}, kBool);
+  starts.slice(0, 0, 1).fill_(true);
   if (length < 2) return starts;
-  const Tensor earlier = self.narrow(dim, 0, length - 1);
-  const Tensor later = self.narrow(dim, 1, length - 1);
-  Tensor differs = earlier != later;
-  if (self.is_floating_point()) {
-    const Tensor nans = self.isnan();
-    differs.masked_fill_(nans.narrow(dim, 0, length - 1) & nans.narrow(dim, 1, length - 1), false);
-  }
-  if (self.dim() > 1) differs = differs.movedim(dim, 0).flatten(1).any(1);
-  starts.narrow(0, 1, length - 1).copy_(differs);
+  Tensor rest = starts.slice(0, 1);
+  const Tensor differs = run({op, math::kFunction<math::Differs>, {self.slice(dim, 0, -1), self.slice(dim, 1)}},
+                             self.dim() == 1 ? into(rest) : Destination());
+  if (differs.defined()) any_out(rest, differs.movedim(dim, 0).flatten(1), 1);
   return starts;
 }
 
 Triple merge_runs(const char* op, const Tensor& self, int64_t dim, bool return_inverse, bool return_counts) {
-  const Tensor starts = run_starts(self, dim);
-  const Tensor firsts = list_nonzero(op, {}, starts).select(1, 0);
-  Tensor counts = firsts.new_empty({0});
-  if (return_counts && firsts.numel() > 0) counts = constant_pad_nd(firsts, {-1, 1}, starts.numel()).sub_(firsts);
+  const Tensor starts = run_starts(op, self, dim);
+  Tensor values;
+  Tensor counts = starts.new_empty({0}, kLong);
+  if (self.dim() == 1 && !return_counts) {
+    values = select_masked(op, {}, self, starts);
+  } else {
+    const Tensor firsts = list_nonzero(op, {}, starts).select(1, 0);
+    values = self.index_select(dim, firsts);
+    if (return_counts && firsts.numel() > 0) counts = constant_pad_nd(firsts, {-1, 1}, starts.numel()).sub_(firsts);
+  }
   if (return_inverse) starts.slice(0, 0, 1).fill_(false);
-  return {self.index_select(dim, firsts), return_inverse ? starts.cumsum(0) : firsts.new_empty({0}), counts};
+  return {values, return_inverse ? starts.cumsum(0) : starts.new_empty({0}, kLong), counts};
 }
 
 }  // namespace

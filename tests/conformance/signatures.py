@@ -12,7 +12,7 @@ from pathlib import Path
 
 HEADERS = Path(__file__).resolve().parents[2] / "include" / "tensor"
 
-# What docs/from-libtorch.md lists as absent: named and symbolic sizes, layouts, and the forms that serve ATen's compiler.
+# What docs/from-libtorch.md lists as absent.
 ABSENT_TYPES = re.compile(r"Dimname|SymInt|at::Layout|at::Stream|^::std::optional<at::Device>$")
 # Names that only happen to be ATen's too.
 OUR_OWN = {"print", "data", "tensor", "real", "values"}
