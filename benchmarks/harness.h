@@ -163,7 +163,7 @@ inline Running& running() {
 /// Registers a case. `target` is the goal on an H100 in microseconds, or 0 if it has none. A batch takes at least
 /// `batch_seconds`.
 template <class Call>
-void add_case(const std::string& name, double target, const std::function<Tensors()>& make_inputs, Call call,
+void add_case(const std::string& name, double target, const std::function<Tensors()>& make_inputs, const Call& call,
               double batch_seconds = 0.01) {
   const auto measure = [=](benchmark::State& state) {
     Running& run = running();

@@ -83,12 +83,13 @@ TEST_ON_DEVICES("a costly fused reduction takes each term once", "[fuse]") {
 }
 
 TEST_ON_DEVICES("fused reductions keep the rules of the others", "[fuse]") {
-  const auto doubled_sum = fuse([](auto x) { return (x * 2).sum(); });
+  const auto doubled_sum = fuse([](const auto& x) { return (x * 2).sum(); });
   check_values(doubled_sum(make({20000, 20000, -20000, -20000}, kHalf, device)), {0});
   check_values(doubled_sum(ones({0, 3}, device)), {0});
-  check_values(fuse([](auto x) { return (-x).argmax(); })(make({3, 1, kNaN, 0, kNaN, 1}, kFloat, device, {2, 3}).t()),
-               {3});
-  CHECK_REFUSED(fuse([](auto x) { return (x + 1).amax(0); })(ones({0}, device)), "amax: cannot reduce");
+  check_values(
+      fuse([](const auto& x) { return (-x).argmax(); })(make({3, 1, kNaN, 0, kNaN, 1}, kFloat, device, {2, 3}).t()),
+      {3});
+  CHECK_REFUSED(fuse([](const auto& x) { return (x + 1).amax(0); })(ones({0}, device)), "amax: cannot reduce");
 
   // More dimensions stay apart than a kernel has.
   const Tensor x = arange(1 << 18, device).view(Sizes(18, 2));

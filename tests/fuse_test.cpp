@@ -145,13 +145,13 @@ void check_operations(const Dtypes& dtypes, Device device) {
 TEST_ON_DEVICES("a fused function gives known values", "[fuse]") {
   const Tensor a = make({1, -2, 3, 4, 5, -6}, kFloat, device, {2, 3});
   const Tensor b = make({1, 2, 3}, kInt, device);
-  check_values(fuse([](auto x, auto y) { return (x * y + 1).abs(); })(a, b), {2, 3, 10, 5, 11, 17});
-  check_values(fuse([](auto x, auto y) { return (x - y).pow(2).sum(1); })(a, b), {16, 99});
+  check_values(fuse([](const auto& x, const auto& y) { return (x * y + 1).abs(); })(a, b), {2, 3, 10, 5, 11, 17});
+  check_values(fuse([](const auto& x, const auto& y) { return (x - y).pow(2).sum(1); })(a, b), {16, 99});
   const auto [sum, less] =
-      fuse([](auto x, auto y, double scale) { return std::tuple(x + y * scale, x < y); })(a, b, 0.5);
+      fuse([](const auto& x, const auto& y, double scale) { return std::tuple(x + y * scale, x < y); })(a, b, 0.5);
   check_values(sum, {1.5, -1, 4.5, 4.5, 6, -4.5});
   check_values(less, {0, 1, 0, 0, 0, 1});
-  CHECK(fuse([](auto x) { return x; })(a).is_same(a));
+  CHECK(fuse([](const auto& x) { return x; })(a).is_same(a));
 }
 
 TEST_ON_DEVICES("every operation fuses in float16", "[fuse]") { check_operations({kHalf}, device); }
@@ -210,7 +210,7 @@ TEST_ON_DEVICES("fused results may be empty, 0-dimensional, constant or of sever
 TEST_ON_DEVICES("a fused function sees what it captures as it is at each call", "[fuse]") {
   double scale = 2;
   Tensor bias = make({10, 20}, kFloat, device);
-  const auto affine = fuse([&](auto x) { return x * scale + bias; });
+  const auto affine = fuse([&](const auto& x) { return x * scale + bias; });
   const Tensor x = make({1, 2}, kFloat, device);
   check_values(affine(x), {12, 24});
   scale = -1;
@@ -250,7 +250,7 @@ TEST_ON_DEVICES("a fused function may update a value that it has reduced, and th
       return {y, count};
     });
   }
-  const auto update_viewed = fuse([](auto x) {
+  const auto update_viewed = fuse([](const auto& x) {
     Tensor sums = x.sum(0);
     const Tensor view = sums[0];
     return sums += 1;
@@ -259,11 +259,11 @@ TEST_ON_DEVICES("a fused function may update a value that it has reduced, and th
 }
 
 TEST_ON_DEVICES("a fused division by zero is an error that names its operation", "[fuse]") {
-  const auto rest = fuse([](auto a, auto b) { return (a + 2) % (b - 1) + a.floor_divide(b); });
+  const auto rest = fuse([](const auto& a, const auto& b) { return (a + 2) % (b - 1) + a.floor_divide(b); });
   const Tensor a = make({5}, kLong, device, {37});
   CHECK_REFUSED((rest(a, ones_like(a)), wait_for(device)), "remainder: ");
   CHECK_REFUSED((rest(a, zeros_like(a)), wait_for(device)), "floor_divide: ");
-  CHECK_REFUSED((fuse([](auto x) { return (x % (x - 5)).sum(); })(a), wait_for(device)), "remainder: ");
+  CHECK_REFUSED((fuse([](const auto& x) { return (x % (x - 5)).sum(); })(a), wait_for(device)), "remainder: ");
   check_values(rest(a, a), {4});
 }
 
@@ -272,35 +272,35 @@ TEST_ON_DEVICES("an operation that cannot be fused is an error that names it", "
   Tensor roomy = empty({9}, device).resize_({0});
   const Tensor places = zeros({2}, TensorOptions(kLong).device(device));
   const std::pair<const char*, std::function<void(const Tensor&)>> calls[] = {
-      {"cumsum", [](auto x) { x.cumsum(0); }},
-      {"sort", [](auto x) { x.sort(); }},
-      {"topk", [](auto x) { x.topk(1); }},
-      {"median", [](auto x) { x.median(); }},
-      {"mm", [](auto x) { x.mm(x); }},
-      {"matmul", [](auto x) { x.matmul(x); }},
-      {"softmax", [](auto x) { x.softmax(0); }},
-      {"cat", [](auto x) { cat({x, x}); }},
-      {"flip", [](auto x) { x.flip(0); }},
-      {"tril", [](auto x) { x.tril(); }},
-      {"nonzero", [](auto x) { x.nonzero(); }},
-      {"index_select", [&](auto x) { x.index_select(0, places); }},
-      {"linalg_inv", [](auto x) { linalg_inv(x); }},
-      {"rand_like", [](auto x) { rand_like(x); }},
-      {"empty_like", [](auto x) { empty_like(x); }},
-      {"uniform", [](auto x) { x.uniform_(); }},
-      {"zero_", [](auto x) { x.zero_(); }},
-      {"copy_", [&](auto x) { x.copy_(a[0]); }},
-      {"item", [](auto x) { x.sum().item(); }},
-      {"equal", [](auto x) { x.equal(x); }},
-      {"unique", [](auto x) { unique(x); }},
-      {"addbmm", [&](auto x) { addbmm(x, a.unsqueeze(0), a.unsqueeze(0)); }},
-      {"index_put_", [](auto x) { x.index_put_({0}, 1); }},
-      {"to_string", [](auto x) { to_string(x); }},
-      {"tensor", [](auto /*x*/) { tensor({1, 2}); }},
-      {"data_ptr", [](auto x) { x.data_ptr(); }},
-      {"cumsum", [&](auto x) { cumsum_out(roomy, x, 0); }},
-      {"add", [&](auto x) { a += x; }},
-      {"sum", [&](auto x) { sum_out(a, x, 0); }},
+      {"cumsum", [](const auto& x) { x.cumsum(0); }},
+      {"sort", [](const auto& x) { x.sort(); }},
+      {"topk", [](const auto& x) { x.topk(1); }},
+      {"median", [](const auto& x) { x.median(); }},
+      {"mm", [](const auto& x) { x.mm(x); }},
+      {"matmul", [](const auto& x) { x.matmul(x); }},
+      {"softmax", [](const auto& x) { x.softmax(0); }},
+      {"cat", [](const auto& x) { cat({x, x}); }},
+      {"flip", [](const auto& x) { x.flip(0); }},
+      {"tril", [](const auto& x) { x.tril(); }},
+      {"nonzero", [](const auto& x) { x.nonzero(); }},
+      {"index_select", [&](const auto& x) { x.index_select(0, places); }},
+      {"linalg_inv", [](const auto& x) { linalg_inv(x); }},
+      {"rand_like", [](const auto& x) { rand_like(x); }},
+      {"empty_like", [](const auto& x) { empty_like(x); }},
+      {"uniform", [](const auto& x) { x.uniform_(); }},
+      {"zero_", [](const auto& x) { x.zero_(); }},
+      {"copy_", [&](const auto& x) { x.copy_(a[0]); }},
+      {"item", [](const auto& x) { x.sum().item(); }},
+      {"equal", [](const auto& x) { x.equal(x); }},
+      {"unique", [](const auto& x) { unique(x); }},
+      {"addbmm", [&](const auto& x) { addbmm(x, a.unsqueeze(0), a.unsqueeze(0)); }},
+      {"index_put_", [](const auto& x) { x.index_put_({0}, 1); }},
+      {"to_string", [](const auto& x) { to_string(x); }},
+      {"tensor", [](const auto& /*x*/) { tensor({1, 2}); }},
+      {"data_ptr", [](const auto& x) { x.data_ptr(); }},
+      {"cumsum", [&](const auto& x) { cumsum_out(roomy, x, 0); }},
+      {"add", [&](const auto& x) { a += x; }},
+      {"sum", [&](const auto& x) { sum_out(a, x, 0); }},
   };
   for (const auto& [name, call] : calls) {
     const auto& function = call;
@@ -342,7 +342,7 @@ TEST_ON_DEVICES("one fused pass has limits on tensors and numbers", "[fuse]") {
 }
 
 TEST_ON_DEVICES("threads share a fused function", "[fuse]") {
-  const auto function = fuse([](auto x, int64_t number) { return (x * number - 1).abs().sum(); });
+  const auto function = fuse([](const auto& x, int64_t number) { return (x * number - 1).abs().sum(); });
   const Tensor x = arange(100000, device);
   std::vector<int64_t> results(4);
   {

@@ -37,7 +37,8 @@ struct Clustering {
 };
 
 Clustering cluster(const Group& group, const Tensor& rows, const Tensor& first_centres) {
-  const auto squared_distances = tensor::fuse([](auto a, auto b) { return (a.unsqueeze(1) - b).square().sum(2); });
+  const auto squared_distances =
+      tensor::fuse([](const auto& a, const auto& b) { return (a.unsqueeze(1) - b).square().sum(2); });
   // Sums of float32 rows are as good as exact in float64, so the order in which the ranks add theirs does not show.
   const Tensor wide_rows = rows.to(tensor::kDouble);
   Clustering found{first_centres, {}};

@@ -29,7 +29,7 @@ class Fused {
     } else {
       std::optional<Result> result;
       detail::run_fused([&] { result.emplace(function_(std::forward<Arguments>(arguments)...)); });
-      return Result(std::move(result).value());
+      return Result(*std::move(result));  // NOLINT(bugprone-unchecked-optional-access): run_fused sets it or throws.
     }
   }
 

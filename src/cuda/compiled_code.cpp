@@ -18,8 +18,8 @@ class VersionNote {
  public:
   explicit VersionNote(const DiskCache& cache) : cache_(cache) {
     const char* folders = std::getenv("LD_LIBRARY_PATH");
-    key_ = join(
-        {"version of ", nvrtc::library_name(), " in ", folders != nullptr ? folders : "", ":" TENSOR_CUDA_LIBRARY_DIR});
+    key_ = join({"version of ", nvrtc::library_name(), " in ", folders != nullptr ? folders : "", ":",
+                 TENSOR_CUDA_LIBRARY_DIR});
   }
 
   std::optional<std::string> read() const {

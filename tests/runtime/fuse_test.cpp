@@ -28,7 +28,7 @@ TEST_CASE("other sizes and numbers compile no other fused kernel", "[runtime][fu
   const Device device = require_cuda();
   const Folder folder;
   const CacheIn cache(folder);
-  const auto function = fuse([](auto a, auto b, double number) {
+  const auto function = fuse([](const auto& a, const auto& b, double number) {
     return std::tuple((a * number - b).ceil(), (a * number - b).ceil().sum(1));
   });
   const auto call = [&](int64_t rows, int64_t columns, double number) {
@@ -54,7 +54,7 @@ TEST_CASE("a fused function compiles and replays inside a graph", "[runtime][fus
   Tensor each;
   Tensor total;
   const cuda::Graph graph(
-      [&] { std::tie(each, total) = fuse([](auto a) { return std::tuple(~a ^ 1, (~a % a).sum()); })(x); });
+      [&] { std::tie(each, total) = fuse([](const auto& a) { return std::tuple(~a ^ 1, (~a % a).sum()); })(x); });
   x.fill_(3);
   graph.replay();
   check_values(each, {-3});
@@ -71,7 +71,8 @@ TEST_CASE("a fused function runs on the current stream, and on each of its devic
     const StreamGuard guard{Stream()};
     delay();
     x.fill_(2);
-    const auto [here, there] = fuse([](auto a, auto b) { return std::tuple(a * 3 + 1, b * 3 + 1); })(x, y);
+    const auto [here, there] =
+        fuse([](const auto& a, const auto& b) { return std::tuple(a * 3 + 1, b * 3 + 1); })(x, y);
     check_values(here, {7});
     check_values(there, {16});
     CHECK(there.device() == gpu(1));
