@@ -9,9 +9,7 @@ namespace {
 using namespace std::string_literals;
 
 Tensor load_bytes(const std::string& bytes, Device device = kCPU) {
-  const Folder folder;
-  write_file(folder / "given.npy", bytes);
-  return load_npy(folder / "given.npy", device);
+  return load_as("given.npy", load_npy, bytes, device);
 }
 
 std::string npy_of(const std::string& descr, const std::string& shape, const std::string& data = "", char version = 1) {

@@ -6,11 +6,7 @@
 namespace tensor::test {
 namespace {
 
-NamedTensors load_bytes(const std::string& bytes) {
-  const Folder folder;
-  write_file(folder / "given.npz", bytes);
-  return load_npz(folder / "given.npz");
-}
+NamedTensors load_bytes(const std::string& bytes) { return load_as("given.npz", load_npz, bytes); }
 
 std::string pair_of_bytes() { return npy(npy_dictionary("|u1", "(2,)"), "\1\2"); }
 

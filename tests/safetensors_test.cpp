@@ -9,9 +9,7 @@ namespace {
 using namespace std::string_literals;
 
 NamedTensors load_bytes(const std::string& bytes, Device device = kCPU) {
-  const Folder folder;
-  write_file(folder / "given.safetensors", bytes);
-  return load_safetensors(folder / "given.safetensors", device);
+  return load_as("given.safetensors", load_safetensors, bytes, device);
 }
 
 NamedTensors load_one(const std::string& fields, const std::string& data = "\1\2") {

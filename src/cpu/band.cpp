@@ -1,9 +1,9 @@
-#include <bit>
 #include <cstring>
 
 #include "src/cpu/backend.h"
 #include "src/cpu/block.h"
 #include "src/cpu/parallel.h"
+#include "src/cpu/typed.h"
 
 namespace tensor::cpu {
 namespace {
@@ -49,8 +49,7 @@ void copy_band(const BandCall& call, const Tiling::Tile& tile) {
 
 void CpuBackend::band(const Site& /*site*/, const BandCall& call) {
   const Tiling tiling = plan_blocks(call.loop);
-  using Words = math::TypeList<uint8_t, uint16_t, uint32_t, uint64_t>;
-  math::with_type_at(Words(), std::countr_zero(elementSize(call.loop.dtypes[0])), [&]<class Word>() {
+  with_word(static_cast<int64_t>(elementSize(call.loop.dtypes[0])), [&]<class Word>() {
     parallel_for(tiling.count(), call.loop.numel(), [&](int64_t first, int64_t last) {
       tiling.for_each(first, last, [&](const Tiling::Tile& tile) { copy_band<Word>(call, tile); });
     });

@@ -1,7 +1,8 @@
 #include <dlpack/dlpack.h>
 
+#include <cstdlib>
+
 #include "src/core/backend.h"
-#include "src/core/capture.h"
 #include "src/core/elements.h"
 #include "src/core/tensor_impl.h"
 
@@ -99,11 +100,12 @@ class Lent {
     const bool empty = checked_numel(kImport, sizes_) == 0;
     strides_ =
         given.strides == nullptr || empty ? dense_strides(kImport, sizes_) : Dims(IntArrayRef(given.strides, rank));
-    Dims magnitudes = strides_;
+    Dims magnitudes;
     for (size_t dim = 0; dim < rank; ++dim) {
-      if (strides_[dim] >= 0) continue;
+      int64_t& stride = strides_[dim];
+      if (stride < 0 && sizes_[dim] == 1) stride = 1;
       // The least int64 has no opposite, and stays to be refused.
-      magnitudes[dim] = sizes_[dim] == 1 ? strides_[dim] = 1 : strides_[dim] == INT64_MIN ? INT64_MIN : -strides_[dim];
+      magnitudes.push_back(stride == INT64_MIN ? stride : std::abs(stride));
     }
     bytes_ = checked_extent(kImport, sizes_, magnitudes, 0, dtype_);
     if (empty) return;

@@ -6,10 +6,21 @@
 #include <string>
 #include <vector>
 
+#include "tensor/device.h"
+#include "tests/support/folder.h"
+
 namespace tensor::test {
 
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& bytes);
+
+/// What `load` makes of a file with this name and these bytes.
+template <class Load>
+auto load_as(const char* name, const Load& load, const std::string& bytes, Device device = kCPU) {
+  const Folder folder;
+  write_file(folder / name, bytes);
+  return load(folder / name, device);
+}
 
 /// `value` in `width` bytes, the least first.
 std::string little_endian(uint64_t value, int width);
