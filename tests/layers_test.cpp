@@ -9,8 +9,9 @@ namespace {
 constexpr Draw kOrdinary{.specials = false, .extremes = false};
 
 /// Around what a thread, a warp, a block and a cluster hold.
-constexpr std::array<int64_t, 18> kLengths = {1,    2,    3,    8,     31,    32,    33,     100,    1023,
-                                              1024, 1025, 4096, 16384, 16385, 50257, 262144, 262145, 262152};
+constexpr std::array<int64_t, 24> kLengths = {1,    2,    3,     8,     12,    31,     32,     33,
+                                              63,   64,   100,   512,   513,   1023,   1024,   1025,
+                                              1460, 4096, 16384, 16385, 50257, 262144, 262145, 262152};
 
 /// Applies `body(line)` to each line along a dimension. It turns values into expected results.
 template <class Body>
@@ -69,12 +70,12 @@ struct PlainCell {
 
 TEST_ON_DEVICES("softmax and log_softmax along any dimension", "[layers][sample]") {
   Trial trial(device, 1);
-  for (int round = 0; round < rounds(108); ++round) {
+  for (int round = 0; round < rounds(192); ++round) {
     const int64_t length = kLengths[round % kLengths.size()];
     const int64_t inner = round / kLengths.size() % 2 == 0 ? 1
                           : length > 20000                 ? 2
                           : length > 2000                  ? 9
-                                                           : trial.one_of(std::array{2, 5, 32, 70});
+                                                           : trial.one_of(std::array{2, 7, 8, 16, 70, 257});
     const int64_t outer = std::clamp<int64_t>(20000 / length / inner, 1, random_between(1, 300, trial.random));
     trial.layout = round / kLengths.size() < 2 ? std::optional(Layout::kDense) : std::nullopt;
     const Tensor x = trial.place(random_array(trial.one_of(kFloats), {outer, length, inner}, kOrdinary, trial.random));
@@ -98,6 +99,12 @@ TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "
     CHECK(x.softmax(1).isnan().sum(1).to_vector<int64_t>() == Sizes{0, 37});
     CHECK(x.t().contiguous().log_softmax(0).isnan().sum(0).to_vector<int64_t>() == Sizes{0, 37});
   }
+  for (const Real bad : {kNaN, kInf}) {
+    const Tensor x = zeros({37, 3}, device);
+    x[36][1] = static_cast<double>(bad);
+    check_values(x.softmax(1).isnan().nonzero().select(1, 0), {36});
+    CHECK(x.log_softmax(1).isnan().sum().item<int>() == 3);
+  }
   check_values(row({-kInf}).softmax(0), {kNaN});
   check_values(scalar_tensor(7, device).softmax(0), {1});
   check_values(ones({70000, 2}, dtype(kInt).device(device)).softmax(1, kHalf), {0.5});
@@ -110,7 +117,7 @@ TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "
 
 TEST_ON_DEVICES("layer_norm and rms_norm", "[layers][sample]") {
   Trial trial(device, 2);
-  for (int round = 0; round < rounds(90); ++round) {
+  for (int round = 0; round < rounds(120); ++round) {
     const int64_t length = kLengths[round % kLengths.size()];
     const ScalarType type = trial.one_of(kFloats);
     const bool centres = trial.random() % 2 == 0;

@@ -198,6 +198,21 @@ TEST_ON_DEVICES("large products, on each side of where the route changes", "[mat
   }
 }
 
+TEST_CASE("products that threads share are right, and the same on any number of them", "[matmul][cpu]") {
+  Trial trial(kCPU, 9);
+  const int threads = get_num_threads();
+  for (const Shape& shape : {Shape{63, 70, 64}, Shape{513, 33, 97}, Shape{9001, 40, 1}, Shape{2, 300, 1025}}) {
+    const Tensor a = operand(trial, kFloat, {3, shape.m, shape.k});
+    const Tensor b = operand(trial, kFloat, {3, shape.k, shape.n});
+    const Tensor first = bmm(a, b);
+    for (const int count : {1, 3, threads}) {
+      set_num_threads(count);
+      CHECK(bmm(a, b).equal(first));
+    }
+    trial.check(exact_product(read(a), read(b)), [&] { return first.clone(); });
+  }
+}
+
 TEST_ON_DEVICES("products accumulate in true float32, unless TF32 is allowed", "[matmul]") {
   check_values(make({1}, kHalf, device, {8, 40000}).mm(make({1}, kHalf, device, {40000, 8})), {40000});
   check_values(make({1}, kHalf, device, {40000}).dot(make({1}, kHalf, device, {40000})), {40000});

@@ -193,7 +193,7 @@ TEST_ON_DEVICES("a value depends on its logical position, not on the layout or t
   }
 }
 
-TEST_ON_DEVICES("threads that take several packets give the same values", "[random]") {
+TEST_ON_DEVICES("large fills of any layout give the same values", "[random]") {
   const Tensor plain = randn({10000004}, Generator(8));
   const auto check = [&](const Tensor& x) {
     CAPTURE(describe(x));
@@ -203,6 +203,12 @@ TEST_ON_DEVICES("threads that take several packets give the same values", "[rand
   check(empty({3001, 3003}, device).t());
   check(empty({3000, 3008}, device).slice(1, 4, 3004));
   check(empty({3000, 3008}, device).slice(1, 5, 3004));
+  for (const int64_t rows : {131071, 131072}) check(empty({rows, 7}, device).slice(1, 1, 5));
+  for (const int64_t length : {31, 32}) check(empty({length, 101, 201}, device).permute({1, 2, 0}));
+
+  // Packets of 64-bit elements are written by pairs of lanes, which may be in different rows.
+  const Tensor wide = empty({301, 40}, dtype(kLong).device(device)).slice(1, 4).random_(Generator(8));
+  CHECK(equal(wide.cpu(), empty({301, 36}, kLong).random_(Generator(8))));
 }
 
 TEST_ON_DEVICES("every form of normal scales the same variates", "[random][sample]") {

@@ -166,6 +166,23 @@ TEST_ON_DEVICES("sizes around each change of reduction strategy", "[reduce][samp
   }
 }
 
+TEST_ON_DEVICES("reductions of short runs and of slender panels", "[reduce][sample]") {
+  Random random(8);
+  const auto check = [&](const Sizes& sizes, Layout layout, const Sizes& dims) {
+    for (const ReductionSpec* spec : {&kSum, &kVar}) {
+      const Array array = random_array(spec->dtypes[random() % spec->dtypes.size()], sizes, spec->draw, random);
+      check_reduction_of(*spec, array, geometry_of(sizes, layout), dims, device, random);
+    }
+  };
+  for (const Sizes& sizes : {Sizes{65535, 4}, Sizes{65536, 4}, Sizes{9000, 31}, Sizes{9000, 32}})
+    check(sizes, Layout::kHoled, {0, 1});
+  check({300, 301, 3}, Layout::kHoled, {0, 1, 2});
+  for (const int64_t rows : {7, 8, 127, 128, 255, 256}) check({50, rows, 2 + rows % 3}, Layout::kDense, {1});
+  // So many columns that no threads share their rows.
+  const Tensor rows = arange(17, device).view({17, 1}).add(arange(1'100'000, device) % 7).to(kHalf);
+  check_values(rows.var(0), {25.5});
+}
+
 TEST_ON_DEVICES("reductions of random layouts", "[reduce][sample]") {
   Random random(6);
   for (int trial = 0; trial < 200; ++trial) {

@@ -130,7 +130,12 @@ TEST_ON_DEVICES("scatters around the sizes at which the way changes", "[index]")
   Trial trial(device, 74);
   trial.layout = Layout::kDense;
   for (const int64_t step : {-1, 0, 1}) {
-    for (const Shape& shape : std::vector<Shape>{{{50}, 0, 8192 + step},
+    for (const Shape& shape : std::vector<Shape>{{{50}, 0, 16384 + step},
+                                                 {{64 + step, 300, 3}, 0, 9},
+                                                 {{300, 9, 3}, 1, 64 + step},
+                                                 {{4096 + step, 3}, 0, 1400},
+                                                 {{3, 4096 + step}, 1, 4100},
+                                                 {{5000, 32 + step}, 0, 700, true},
                                                  {{128 + step, 9}, 1, 8200},
                                                  {{50}, 0, 25600 + step},
                                                  {{4352 + step}, 0, 3000},

@@ -57,6 +57,34 @@ TEST_ON_DEVICES("unique_consecutive", "[sort]") {
   CHECK_REFUSED(unique_consecutive(x, false, false, 2), "unique_consecutive: dimension 2 is out of range");
 }
 
+TEST_ON_DEVICES("unique_consecutive around the sizes of blocks and of their groups", "[sort][sample]") {
+  Trial trial(device, 123);
+  for (const int64_t edge : {2, 32, 512, 4096, 32768, 256 * 4096, 257 * 4096}) {
+    for (const int64_t size : {edge - 1, edge, edge + 1}) {
+      for (int round = 0; round < (edge > 32768 ? 1 : rounds(10)); ++round) {
+        const Array array = patterned(trial.one_of(kPatterns), trial.one_of(kAllDtypes), {size}, trial.random);
+        std::vector<Real> values = array.values;
+        values.erase(
+            std::ranges::unique(values, [](Real a, Real b) { return !is_before(a, b) && !is_before(b, a); }).begin(),
+            values.end());
+        const auto found = unique_consecutive(trial.place(array));
+        CHECK(std::get<0>(found).numel() == std::ssize(values));
+        check_triple(found, values, {}, {});
+      }
+    }
+  }
+}
+
+TEST_ON_DEVICES("bucketize of enough values for a block to take several tiles", "[sort]") {
+  const Tensor values = arange(13'000'001, dtype(kInt).device(device)) % 30011;
+  for (const int64_t length : {6143, 6144, 12289}) {
+    for (const ScalarType type : {kInt, kDouble}) {
+      const Tensor evens = arange(0, 2 * length, 2, dtype(type).device(device));
+      CHECK(bucketize(values.to(type), evens, true).equal((values + 1).div(2, "floor").clamp_max(length)));
+    }
+  }
+}
+
 TEST_ON_DEVICES("searchsorted and bucketize", "[sort][sample]") {
   Trial trial(device, 122);
   for (int round = 0; round < rounds(60); ++round) {

@@ -151,6 +151,25 @@ struct CombineLayout {
   LineTiles lines;
 };
 
+struct BucketLayout {
+  static constexpr int kBuckets = kBlockThreads;
+  static constexpr int kTilePicks = 8 * kBlockThreads;
+
+  constexpr int32_t bucket_of(int32_t slot) const { return slot < 0 ? 0 : slot >> slots_log2; }
+
+  IndexOperands operands;
+  int64_t pick_strides[kIndexOperands];
+  int64_t picks;
+  /// Of the slots of one bucket.
+  int32_t slots_log2;
+  /// For each bucket, from 0: its picks, and how many of them have been given a place.
+  uint32_t* sizes;
+  uint32_t* filled;
+  /// The result, which is dense.
+  int32_t* slots;
+  char* values;
+};
+
 /// Its walk's operands are the values, the table and, in the index's place, the cells.
 struct FinishLayout {
   static constexpr int kSteps = 4;

@@ -17,8 +17,9 @@ struct NormaliseLayout {
   /// Of the lines of a strip, and of a group's threads within one block.
   int32_t width_log2;
   int32_t group_log2;
-  /// Whether a line and its parameters consist of aligned vectors.
+  /// Whether a line and its parameters consist of aligned vectors, or else of such halves of vectors.
   bool vectors;
+  bool half_vectors;
   /// Whether the members hold all of a line.
   bool whole;
   /// Whether lines that are not aligned are read as vectors all the same.

@@ -238,6 +238,8 @@ __global__ void __launch_bounds__(kMostBlockThreads, 1)
   } else if (layout.vectors) {
     layout.whole ? normalise<Kind, HeldLine<T, kWidth, true>>(layout)
                  : normalise<Kind, HeldLine<T, kWidth, false>>(layout);
+  } else if (layout.half_vectors) {
+    if constexpr (sizeof(T) == 2) normalise<Kind, HeldLine<T, kWidth / 2, true>>(layout);
   } else {
     layout.whole ? normalise<Kind, HeldLine<T, 1, true>>(layout) : normalise<Kind, HeldLine<T, 1, false>>(layout);
   }

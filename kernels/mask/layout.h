@@ -4,6 +4,7 @@
 
 #include "kernels/common/fault.h"
 #include "kernels/common/indexer.h"
+#include "kernels/math/ordering.h"
 #include "tensor/tensor_base.h"
 
 namespace tensor::kernels {
@@ -58,6 +59,20 @@ struct CompactLayout {
   FaultChannel fault;
   int rank;
   Dim dims[kMaxRank];
+};
+
+struct RepeatsLayout {
+  static constexpr int kPerThread = 16;
+  static constexpr int64_t kMailboxBytes = 16;
+
+  const char* input;
+  int64_t size;
+  math::Ordering ordering;
+  char* output;
+  /// One for each block if there are several, filled with zeros.
+  char* mailboxes;
+  /// In pinned host memory.
+  int64_t* host_count;
 };
 
 }  // namespace tensor::kernels

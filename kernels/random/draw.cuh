@@ -10,6 +10,27 @@
 
 namespace tensor::kernels {
 
+/// A packet of two vectors would be written in halves of sectors, so pairs of lanes write one packet at a time.
+template <class T, int N>
+TENSOR_INLINE void store_packet(char* address, const Pack<T, N>& packet) {
+  if constexpr (sizeof(packet) == 2 * kVectorBytes) {
+    if (__activemask() == kAllLanes) {
+      using Vector = Pack<T, N / 2>;
+      const bool odd = lane_number() % 2 != 0;
+      const auto half = [&](bool high) {
+        return Vector::from([&](int i) { return high ? packet[N / 2 + i] : packet[i]; });
+      };
+      const Vector own = half(odd);
+      const Vector other = from_opposite_lane(half(!odd), 1);
+      char* const neighbour = from_opposite_lane(address, 1);
+      Vector::from([&](int i) { return odd ? other[i] : own[i]; }).store(odd ? neighbour + kVectorBytes : address);
+      Vector::from([&](int i) { return odd ? own[i] : other[i]; }).store(odd ? address + kVectorBytes : neighbour);
+      return;
+    }
+  }
+  packet.store(address);
+}
+
 /// A thread's packets.
 template <class Drawn>
 class DrawnRow {
@@ -44,7 +65,7 @@ class DrawnRow {
       // The loads are in flight while the words are made.
       const Operands a = fetch(kFirstTensor);
       const Operands b = fetch(kFirstTensor + 1);
-      draw(a, b).template convert<T>().store(address(kOutput, sizeof(T)));
+      store_packet(address(kOutput, sizeof(T)), draw(a, b).template convert<T>());
     }
   }
 

@@ -140,7 +140,7 @@ struct GridSelectLayout {
 
 struct SearchLayout {
   static constexpr int kPerThread = 8;
-  static constexpr int kMostSamples = 1024;
+  static constexpr int kTileValues = kPerThread * kBlockThreads;
   const char* sorted;
   int64_t length;
   const char* values;

@@ -10,23 +10,17 @@
 namespace tensor::kernels {
 
 template <class Bits>
-__global__ void __launch_bounds__(kBlockThreads) search_sorted(const __grid_constant__ SearchLayout layout) {
+TENSOR_INLINE void search_tile(const SearchLayout& layout, int64_t tile, const math::KeyOf<Bits>* samples,
+                               uint32_t sample_count) {
   using Key = math::KeyOf<Bits>;
   constexpr int kTogether = SearchLayout::kPerThread;
-  __shared__ Key samples[SearchLayout::kMostSamples];
   const auto* sorted = reinterpret_cast<const Bits*>(layout.sorted);
-  const auto sample_count = static_cast<uint32_t>(layout.length >> layout.span_log2);
-  const int64_t first = int64_t{blockIdx.x} * (kTogether * kBlockThreads) + threadIdx.x;
+  const int64_t first = tile * SearchLayout::kTileValues + threadIdx.x;
   const auto number_of = [&](int k) { return min(first + k * kBlockThreads, layout.count - 1); };
-
-  wait_for_earlier_kernels();
   Key keys[kTogether];
 #pragma unroll
   for (int k = 0; k < kTogether; ++k) keys[k] = reinterpret_cast<const Bits*>(layout.values)[number_of(k)];
   layout.ordering.to_keys<Bits>(keys);
-  for (uint32_t i = threadIdx.x; i < sample_count; i += kBlockThreads)
-    samples[i] = layout.ordering.key_of(sorted[(int64_t{i + 1} << layout.span_log2) - 1]);
-  __syncthreads();
 
   const auto is_after = [&](int k, Key other) { return (keys[k] > other) | (layout.right & (keys[k] == other)); };
   uint32_t spans[kTogether] = {};
@@ -56,6 +50,22 @@ __global__ void __launch_bounds__(kBlockThreads) search_sorted(const __grid_cons
       store_index(layout.wide, layout.output + number_of(k) * (layout.wide ? sizeof(int64_t) : sizeof(int32_t)),
                   places[k]);
   }
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kBlockThreads) search_sorted(const __grid_constant__ SearchLayout layout) {
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  auto* samples = reinterpret_cast<math::KeyOf<Bits>*>(shared);
+  const auto sample_count = static_cast<uint32_t>(layout.length >> layout.span_log2);
+  wait_for_earlier_kernels();
+#pragma unroll 4
+  for (uint32_t i = threadIdx.x; i < sample_count; i += kBlockThreads)
+    samples[i] =
+        layout.ordering.key_of(reinterpret_cast<const Bits*>(layout.sorted)[(int64_t{i + 1} << layout.span_log2) - 1]);
+  __syncthreads();
+#pragma unroll 1
+  for (int64_t tile = blockIdx.x; tile * SearchLayout::kTileValues < layout.count; tile += gridDim.x)
+    search_tile<Bits>(layout, tile, samples, sample_count);
 }
 
 }  // namespace tensor::kernels

@@ -114,6 +114,8 @@ class Backend {
   /// Reads a dense vector of bools. Counting them waits for a GPU.
   virtual Selection survey(const Site& site, const char* mask, int64_t size, bool counts) = 0;
   virtual void compact(const Site& site, const Selection& selection, const CompactCall& call) = 0;
+  /// Returns how many elements stay, and so waits for a GPU.
+  virtual int64_t drop_repeats(const Site& site, const RepeatsCall& call) = 0;
   virtual void number_runs(const Site& site, const RunsCall& call) = 0;
 
   virtual void sort(const Site& site, const SortCall& call) = 0;

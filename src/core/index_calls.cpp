@@ -1,5 +1,7 @@
 #include "src/core/index_calls.h"
 
+#include <cstdlib>
+
 namespace tensor {
 namespace {
 
@@ -9,6 +11,54 @@ Loop::Dim as_ordered(const IndexCall& call) {
   picks.strides[IndexCall::kTable] = call.axis.stride;
   return picks;
 }
+
+/// The bytes that move for each position of a walk along `dim`. A part of a sector costs all of it, and twice if
+/// written.
+int64_t traffic(const Loop::Dim& dim, int written) {
+  constexpr int64_t kSectorBytes = 32;
+  int64_t bytes = 0;
+  for (int operand = 0; operand <= IndexCall::kIndex; ++operand)
+    bytes += std::min(std::abs(dim.strides[operand]), kSectorBytes) * (operand == written ? 2 : 1);
+  return bytes;
+}
+
+/// Moves dimensions to the front of a loop, one behind the other.
+class Reordering {
+ public:
+  explicit Reordering(AllPicks& picks) : picks_(picks) {}
+
+  /// Takes the first with the least `cost`, unless it has been taken.
+  template <class Cost>
+  void take_least(const Cost& cost) {
+    Loop& loop = picks_.loop;
+    const auto unless_single = [&](const Loop::Dim& dim) { return dim.size > 1 ? cost(dim) : UINT64_MAX; };
+    const Loop::Dim* least = std::ranges::min_element(loop.dims, loop.dims + loop.rank, {}, unless_single);
+    take(static_cast<int>(least - loop.dims));
+  }
+
+  /// Takes the picks, once the dimensions before them have that many `positions`.
+  void take_picks_after(int64_t positions) {
+    for (int dim = 0; dim < picks_.dim; ++dim) {
+      if (positions <= 1 && dim >= taken_) {
+        taken_ = dim;
+        return take(picks_.dim);
+      }
+      positions = ceil_div(positions, picks_.loop.dims[dim].size);
+    }
+  }
+
+ private:
+  void take(int dim) {
+    if (dim < taken_) return;
+    Loop::Dim* dims = picks_.loop.dims;
+    std::rotate(dims + taken_, dims + dim, dims + dim + 1);
+    if (picks_.dim >= taken_ && picks_.dim <= dim) picks_.dim = picks_.dim == dim ? taken_ : picks_.dim + 1;
+    ++taken_;
+  }
+
+  AllPicks& picks_;
+  int taken_ = 0;
+};
 
 }  // namespace
 
@@ -24,10 +74,18 @@ Loop IndexCall::lines_with_own_index(bool own) const {
   return loop;
 }
 
-Loop IndexCall::all_picks() const {
-  Loop loop = lines;
-  loop.dims[insert_dim(loop, as_ordered(*this))] = picks;
-  return loop;
+AllPicks IndexCall::all_picks(int written) const {
+  constexpr int64_t kLongRun = 256;
+  AllPicks all{lines, 0};
+  all.dim = insert_dim(all.loop, as_ordered(*this));
+  // What the first dimension leaves of a sector is used while it is in the cache, and so is a line of the table.
+  Reordering order(all);
+  order.take_least([&](const Loop::Dim& dim) { return static_cast<uint64_t>(traffic(dim, written)); });
+  for (const int operand : {kValues, kIndex, kTable})
+    order.take_least([&](const Loop::Dim& dim) { return static_cast<uint64_t>(std::abs(dim.strides[operand])) - 1; });
+  if (all.loop.dims[0].strides[kIndex] != 0) order.take_picks_after(kLongRun);
+  all.loop.dims[all.dim] = picks;
+  return all;
 }
 
 }  // namespace tensor

@@ -10,6 +10,12 @@
 
 namespace tensor {
 
+struct AllPicks {
+  Loop loop;
+  /// The one along which the picks of a line lie.
+  int dim;
+};
+
 /// A gather or a scatter. A table consists of lines, which run along its axis. On each line, each of a number of picks
 /// pairs one of the values with the slot that its index names. Lines share no slots; picks of one line may.
 struct IndexCall {
@@ -25,8 +31,8 @@ struct IndexCall {
   int64_t row_length() const { return lines.dims[0].strides[kIndex] == 0 ? lines.dims[0].size : 1; }
   /// The dimensions of the lines along which the index moves, or the others.
   Loop lines_with_own_index(bool own) const;
-  /// The picks of all lines as one loop.
-  Loop all_picks() const;
+  /// The picks of all lines as one loop, in the order that suits the operands, of which one is `written`.
+  AllPicks all_picks(int written) const;
 
   /// The values and the table have one dtype, and the index is int32 or int64.
   Loop lines;
@@ -81,6 +87,14 @@ struct CompactCall {
   int64_t packed_stride;
   int64_t capacity;
   int64_t filler = 0;
+};
+
+/// Copies the first of each run of equal neighbours. Both vectors are dense, and have room for `size`.
+struct RepeatsCall {
+  const char* input;
+  ScalarType dtype;
+  int64_t size;
+  char* output;
 };
 
 /// Writes each run's number to its positions. Both vectors are dense, and the runs may total 0.

@@ -24,6 +24,7 @@ class CpuBackend final : public Backend {
   void locate(const Site& site, const LocateCall& call) override;
   Selection survey(const Site& site, const char* mask, int64_t size, bool counts) override;
   void compact(const Site& site, const Selection& selection, const CompactCall& call) override;
+  int64_t drop_repeats(const Site& site, const RepeatsCall& call) override;
   void number_runs(const Site& site, const RunsCall& call) override;
 
   void sort(const Site& site, const SortCall& call) override;

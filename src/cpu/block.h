@@ -26,6 +26,10 @@ struct Block {
   int64_t column_stride;
 
   int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype)); }
+  Block at(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, dtype, row_stride, column_stride};
+  }
+  Block transposed() const { return {data, dtype, column_stride, row_stride}; }
   bool has_dense_rows(Extent extent) const { return extent.columns == 1 || column_stride == element_bytes(); }
   bool is_dense(Extent extent) const {
     return has_dense_rows(extent) && (extent.rows == 1 || row_stride == extent.columns * element_bytes());

@@ -1,9 +1,11 @@
 // Strided copies of one block, by element size.
 
+#include <array>
 #include <cstring>
 #include <utility>
 
 #include "src/cpu/block.h"
+#include "src/cpu/typed.h"
 
 namespace tensor::cpu {
 namespace {
@@ -39,14 +41,27 @@ class Square {
   }
 };
 
-Block at(Block block, int64_t row, int64_t column) {
-  block.data += row * block.row_stride + column * block.column_stride;
-  return block;
+/// `from` is the last element in memory. A word at a time, as the narrowest vectors have no shuffle of bytes.
+template <class T>
+void copy_reversed(char* to, const char* from, int64_t count) {
+  constexpr int64_t kBytes = sizeof(T);
+  constexpr int64_t kPerWord = sizeof(uint64_t) / kBytes;
+  int64_t i = 0;
+  for (; kBytes < 4 && i + kPerWord <= count; i += kPerWord) {
+    constexpr uint64_t kEvenBytes = 0x00FF00FF00FF00FF;
+    const uint64_t bytes = __builtin_bswap64(load<uint64_t>(from - (i + kPerWord - 1) * kBytes));
+    store(to + i * kBytes, kBytes == 1 ? bytes : (bytes & kEvenBytes) << 8 | (bytes >> 8 & kEvenBytes));
+  }
+  for (; i < count; ++i) store(to + i * kBytes, load<T>(from - i * kBytes));
 }
 
-Block transposed(Block block) {
-  std::swap(block.row_stride, block.column_stride);
-  return block;
+/// Dense rows of from one to two `Piece`s each, which two moves that overlap cover.
+template <size_t Piece>
+void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t bytes) {
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(to.at(row, 0).data, from.at(row, 0).data, Piece);
+    std::memcpy(to.at(row, 0).data + bytes - Piece, from.at(row, 0).data + bytes - Piece, Piece);
+  }
 }
 
 template <class T>
@@ -64,26 +79,39 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
     T value;
     std::memcpy(&value, from, sizeof(T));
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kDense, &value, sizeof(T));
+  } else if (from_stride == -kDense) {
+    copy_reversed<T>(to, from, count);
   } else {
     copy(std::integral_constant<int64_t, kDense>(), from_stride);
   }
 }
 
 template <class T>
-void copy_lines(const Block& to, const Block& from, Extent extent) {
+void copy_lines(const Block to, const Block from, Extent extent) {
+  const int64_t bytes = extent.columns * to.column_stride;
+  if (to.column_stride == sizeof(T) && from.column_stride == sizeof(T) && extent.columns > 1 && bytes < 64) {
+    constexpr std::array kCopies = {copy_short_rows<2>, copy_short_rows<4>, copy_short_rows<8>, copy_short_rows<16>,
+                                    copy_short_rows<32>};
+    return kCopies[std::bit_width<uint64_t>(bytes) - 2](to, from, extent.rows, bytes);
+  }
   // Below this many columns, the loop over them costs more than the copy.
   constexpr int64_t kShortRow = 8;
   if (extent.columns < kShortRow && extent.rows > extent.columns) {
-    return copy_lines<T>(transposed(to), transposed(from), {extent.columns, extent.rows});
+    return copy_lines<T>(to.transposed(), from.transposed(), {extent.columns, extent.rows});
   }
   for (int64_t row = 0; row < extent.rows; ++row) {
-    copy_line<T>(at(to, row, 0).data, to.column_stride, at(from, row, 0).data, from.column_stride, extent.columns);
+    copy_line<T>(to.at(row, 0).data, to.column_stride, from.at(row, 0).data, from.column_stride, extent.columns);
   }
 }
 
 template <class T>
-void copy_typed(const Block& to, const Block& from, Extent extent) {
+void copy_typed(Block to, Block from, Extent extent) {
   constexpr int kSide = Square<T>::kSide;
+  if (to.column_stride != sizeof(T) && to.row_stride == sizeof(T)) {
+    to = to.transposed();
+    from = from.transposed();
+    std::swap(extent.rows, extent.columns);
+  }
   const bool transposes = to.column_stride == sizeof(T) && from.row_stride == sizeof(T);
   if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
   // The last square of each line is moved back to end at the edge, and copies a few elements again.
@@ -91,7 +119,7 @@ void copy_typed(const Block& to, const Block& from, Extent extent) {
     for (int64_t row = 0; row < extent.rows; row += kSide) {
       const int64_t top = std::min(row, extent.rows - kSide);
       const int64_t left = std::min(column, extent.columns - kSide);
-      Square<T>::transpose(at(to, top, left).data, to.row_stride, at(from, top, left).data, from.column_stride);
+      Square<T>::transpose(to.at(top, left).data, to.row_stride, from.at(top, left).data, from.column_stride);
     }
   }
 }

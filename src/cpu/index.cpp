@@ -1,4 +1,5 @@
-// Moving elements by index. Threads never share a slot, so the last pick of each wins.
+// Moving elements by index, and adding integers, which need no wider state. Threads never share a slot, so the last
+// pick of each wins.
 
 #include <algorithm>
 
@@ -12,94 +13,156 @@
 namespace tensor::cpu {
 namespace {
 
+/// Of a pick, in steps of a plain loop.
+constexpr int64_t kPickCost = 4;
+
+/// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
 Tiling in_blocks(const Loop& loop) {
-  const int64_t columns = std::min(loop.dims[0].size, kElementsPerThread);
-  return {loop, {ceil_div(kBufferElements, columns), columns}};
+  constexpr int64_t kShortRow = 8;
+  constexpr int64_t kBlockElements = 1024;
+  const int64_t first = loop.dims[0].size;
+  if (first < kShortRow && loop.rank > 1) {
+    const int along = loop.dims[1].size >= 2 * kShortRow ? 1 : longest_dim(loop, 1);
+    return {loop, {first, kBlockElements / first}, along, 0};
+  }
+  const int64_t columns = std::min(first, kBufferElements);
+  return {loop, {ceil_div(kBlockElements, columns), columns}};
 }
 
-struct SlotRange {
-  int64_t first;
-  int64_t last;
-};
+enum class Move : uint8_t { kGather, kAssign, kAdd };
 
-/// Moves one block between the values and the table, but only for the slots in `own`.
-template <class Word, class Index, bool Gathers>
-void move_block(const Tiling::Tile& tile, int64_t slot_stride, SlotRange own, SlotFinder& shared_finder) {
-  const auto [rows, columns] = tile.extent();
+/// Moves `count` neighbours between the values and the table.
+template <Move Kind, class Word>
+[[gnu::always_inline]] inline void move(char* __restrict values, char* __restrict slots, int64_t count,
+                                        uint64_t factor) {
+  if constexpr (Kind == Move::kAdd) {
+    using Product = std::common_type_t<Word, unsigned>;
+    for (size_t at = 0; at < count * sizeof(Word); at += sizeof(Word))
+      store(slots + at,
+            static_cast<Word>(load<Word>(slots + at) + load<Word>(values + at) * static_cast<Product>(factor)));
+  } else {
+    std::memcpy(Kind == Move::kGather ? values : slots, Kind == Move::kGather ? slots : values, count * sizeof(Word));
+  }
+}
+
+/// Moves one block, but only for the slots in `own`. If it is Shared, other threads have the other slots.
+template <Move Kind, class Word, class Index, bool Shared>
+void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own,
+                SlotFinder& shared_finder) {
+  const Extent extent = tile.extent();
   const Block values = tile.block(kValues);
   const Block table = tile.block(kTable);
   const Block index = tile.block(kIndex);
   // A copy, which the compiler knows that no store reaches.
   SlotFinder find = shared_finder;
-  const auto move = [&](char* value, char* line, int64_t slot, size_t bytes) {
-    if constexpr (Gathers) {
-      slot >= 0 ? std::memcpy(value, line + slot * slot_stride, bytes) : std::memset(value, 0, bytes);
-    } else if (slot >= own.first && slot < own.last) {
-      std::memcpy(line + slot * slot_stride, value, bytes);
+  [[maybe_unused]] Word spare[kSpareSlots] = {};
+  const auto pick = [&](char* value, char* line, int64_t slot, int64_t count) __attribute__((always_inline)) {
+    if (Shared ? own.has(slot) : slot >= 0) [[likely]] {
+      move<Kind, Word>(value, line + slot * slot_stride, count, factor);
+    } else if constexpr (Kind == Move::kGather) {
+      std::memset(value, 0, count * sizeof(Word));
     }
   };
   const bool whole_rows =
       index.column_stride == 0 && values.column_stride == sizeof(Word) && table.column_stride == sizeof(Word);
-  for (int64_t row = 0; row < rows; ++row) {
-    char* value = values.data + row * values.row_stride;
-    char* line = table.data + row * table.row_stride;
-    const char* entry = index.data + row * index.row_stride;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    char* value = values.at(row, 0).data;
+    char* line = table.at(row, 0).data;
+    const char* entry = index.at(row, 0).data;
     if (whole_rows) {
-      move(value, line, find(load<Index>(entry)), columns * sizeof(Word));
+      pick(value, line, find(load<Index>(entry)), extent.columns);
       continue;
     }
-    for (int64_t column = 0; column < columns; ++column) {
-      move(value + column * values.column_stride, line + column * table.column_stride,
-           find(load<Index>(entry + column * index.column_stride)), sizeof(Word));
+#pragma GCC unroll 2
+    for (int64_t column = 0; column < extent.columns; ++column) {
+      const int64_t slot = find(load<Index>(entry));
+      if constexpr (Shared) {
+        // Which thread's a slot is cannot be predicted, so the others' picks go to a spare one without a branch.
+        char* const targets[] = {reinterpret_cast<char*>(&spare[column & (kSpareSlots - 1)]),
+                                 line + std::max<int64_t>(slot, 0) * slot_stride};
+        move<Kind, Word>(value, targets[own.has(slot)], 1, factor);
+      } else {
+        pick(value, line, slot, 1);
+      }
+      value += values.column_stride;
+      line += table.column_stride;
+      entry += index.column_stride;
     }
   }
   shared_finder = find;
 }
 
-template <bool Gathers>
-void move_blocks(const char* op, const IndexCall& call, const Tiling& tiling, int64_t first, int64_t last,
-                 SlotRange own) {
+template <Move Kind, bool Shared>
+void move_blocks(const char* op, const IndexCall& call, uint64_t factor, const Tiling& tiling, int64_t first,
+                 int64_t last, SlotRange own = {}) {
   SlotFinder finder(call.axis);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
       tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
-        move_block<Word, Index, Gathers>(tile, call.axis.stride, own, finder);
+        move_block<Kind, Word, Index, Shared>(tile, call.axis.stride, factor, own, finder);
       });
     });
   });
   throw_if_fault(op, finder.fault());
 }
 
-/// A dimension of lines that gives each thread long enough runs, or -1.
-int lines_to_share(const Loop& loop) {
-  constexpr int64_t kShortestRun = 1024;
-  int64_t inner = loop.numel();
+/// The dimension of lines that the most threads can share without sharing cache lines, and how many those are.
+std::pair<int, int64_t> lines_to_share(const Loop& loop) {
+  constexpr int64_t kShortestBytes = 256;
+  std::pair<int, int64_t> best{0, 1};
   for (int dim = loop.rank - 1; dim >= 0; --dim) {
-    const int64_t each = loop.dims[dim].size / get_num_threads();
-    inner /= loop.dims[dim].size;
-    if (loop.dims[dim].strides[kTable] != 0 && each * inner >= kShortestRun) return dim;
+    const int64_t size = loop.dims[dim].size;
+    const int64_t parts =
+        std::min({size, size * loop.dims[dim].strides[kTable] / kShortestBytes, int64_t{get_num_threads()}});
+    if (parts > best.second) best = {dim, parts};
   }
-  return -1;
+  return best;
+}
+
+template <Move Kind>
+void scatter_directly(const char* op, const ScatterCall& call) {
+  constexpr int64_t kCachedBytes = 1 << 20;
+  const Loop loop = call.all_picks(kTable).loop;
+  const auto factor = call.factor.as<uint64_t>();
+  const auto [dim, parts] = lines_to_share(loop);
+  // With too few lines to share, each thread reads all their indices and takes a range of slots. That divides only the
+  // cache misses, and the work on whole rows.
+  const bool rows = loop.dims[0].strides[kIndex] == 0 && loop.dims[0].size >= 32;
+  const int64_t table_bytes = call.lines.numel() * call.axis.size * call.element_bytes();
+  const int64_t ranges =
+      rows || table_bytes > parts * kCachedBytes ? std::min(get_num_threads() / parts, call.axis.size) : 1;
+  parallel_for(
+      parts * ranges, call.numel() * (rows ? 1 : kPickCost),
+      [&, dim = dim, parts = parts](int64_t first, int64_t last) {
+        const auto tiling_of = [&](int64_t from, int64_t to) {
+          const int64_t size = loop.dims[dim].size;
+          return in_blocks(narrow_loop(loop, dim, size * from / parts, size * to / parts - size * from / parts));
+        };
+        if (first % ranges == 0 && last % ranges == 0) {
+          const Tiling tiling = tiling_of(first / ranges, last / ranges);
+          return move_blocks<Kind, false>(op, call, factor, tiling, 0, tiling.count());
+        }
+        for (int64_t task = first; task < last; ++task) {
+          const Tiling tiling = tiling_of(task / ranges, task / ranges + 1);
+          move_blocks<Kind, true>(
+              op, call, factor, tiling, 0, tiling.count(),
+              {call.axis.size * (task % ranges) / ranges, call.axis.size * (task % ranges + 1) / ranges});
+        }
+      });
 }
 
 }  // namespace
 
 void CpuBackend::gather(const Site& site, const IndexCall& call) {
-  const Tiling tiling = in_blocks(call.all_picks());
-  parallel_for(tiling.count(), call.numel(),
-               [&](int64_t first, int64_t last) { move_blocks<true>(site.op, call, tiling, first, last, {}); });
+  const Loop loop = call.all_picks(kValues).loop;
+  const Tiling tiling = in_blocks(loop);
+  parallel_for(
+      tiling.count(), call.numel() * (loop.dims[0].strides[kIndex] == 0 ? 1 : kPickCost),
+      [&](int64_t first, int64_t last) { move_blocks<Move::kGather, false>(site.op, call, 0, tiling, first, last); });
 }
 
-void assign(const char* op, const ScatterCall& call) {
-  const Loop loop = call.all_picks();
-  const int dim = lines_to_share(loop);
-  // Without lines to share, every thread reads all the indices and takes its own range of slots.
-  parallel_for(dim < 0 ? call.axis.size : loop.dims[dim].size, call.numel(), [&](int64_t first, int64_t last) {
-    const Tiling tiling = in_blocks(dim < 0 ? loop : narrow_loop(loop, dim, first, last - first));
-    move_blocks<false>(op, call, tiling, 0, tiling.count(),
-                       dim < 0 ? SlotRange{first, last} : SlotRange{0, call.axis.size});
-  });
-}
+void assign(const char* op, const ScatterCall& call) { scatter_directly<Move::kAssign>(op, call); }
+void add_integers(const char* op, const ScatterCall& call) { scatter_directly<Move::kAdd>(op, call); }
 
 void CpuBackend::locate(const Site& site, const LocateCall& call) {
   const Loop& loop = call.loop;

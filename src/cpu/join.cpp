@@ -28,7 +28,7 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
   const int64_t row_bytes =
       call.output.sizes[call.dim] * call.output.strides[call.dim] * call.output.element_bytes() / count;
   const int64_t across = row_bytes < kShortRowBytes ? interleaved_dim(call) : -1;
-  const int64_t slab_elements = std::max(kElementsPerThread, count * kElementsPerThread / 16);
+  const int64_t slab_elements = std::max(kElementsPerTask, count * kElementsPerTask / 16);
   const int64_t slabs = across < 0 ? 1 : std::min(ceil_div(numel, slab_elements), call.output.sizes[across]);
 
   // Threads take equal ranges of the joined dimension, however long the parts are, or else whole slabs.
@@ -56,7 +56,7 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
     });
   }
   // A large part keeps every thread busy by itself.
-  const bool large_parts = numel / count >= 32 * kElementsPerThread;
+  const bool large_parts = numel / count >= 32 * kElementsPerTask;
   parallel_for(length, large_parts ? 0 : numel, [&](int64_t first, int64_t last) { copy(0, first, last); });
 }
 

@@ -9,6 +9,14 @@
 
 namespace tensor::cpu {
 
+/// Asks for the bytes a page after these. The hardware's own prefetching stops at the end of each page, and a loop that
+/// spends several instructions on a cache line does not run far enough ahead to hide that.
+TENSOR_INLINE void prefetch_ahead(const void* first, size_t bytes) {
+  constexpr size_t kDistance = 4096;
+  for (size_t at = 0; at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(first) + kDistance + at), 0, 2);
+}
+
 using ConvertKernel = void (*)(void* output, const void* input, int64_t count);
 
 /// One function for one compute type.
@@ -33,18 +41,26 @@ inline constexpr int64_t kMaxStateBytes = 48;
 /// States that share one result's elements: enough independent vectors to hide the latency of an addition.
 inline constexpr int64_t kLanesAlong = 64;
 
+/// Dense arrays for a reducer's results. It writes them as int64 or float64, and says which.
+struct WideResults {
+  char* values[math::kMaxResults];
+  ScalarType dtypes[math::kMaxResults];
+};
+
 /// One reducer for one compute type, over arrays of `lanes` states.
 struct ReduceKernel {
   int64_t state_bytes;
   void (*reset)(void* states, int64_t lanes, const math::ReduceParameters& parameters);
   void (*push)(void* states, int64_t lanes, const Rows& rows);
   void (*merge)(void* states, const void* others, int64_t lanes);
-  /// `strides` are the bytes from one lane's results to the next's.
-  void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, math::Results results,
-                 const int64_t* strides);
+  void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, WideResults& results);
 };
 
-/// For dense lines and parameters of a compute type. `spare` has room for a line, if the kind is log_softmax.
+inline constexpr int64_t kMostLinesAcross = 256;
+
+/// For dense lines and parameters of a compute type. If the kind is log_softmax, `spare` has room for a line. The
+/// kernel that goes across takes instead the columns of one dense matrix, in place, and then `spare` is as large as
+/// that.
 using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, void* spare);
 
 /// Factorises matrices `first` to `last` in one workspace, and returns the first fault.
@@ -59,7 +75,7 @@ struct Kernels {
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   const RandomKernels& (*random)();
-  NormaliseKernel (*normalise)(ScalarType dtype);
+  NormaliseKernel (*normalise)(ScalarType dtype, bool across);
   FactorKernel (*factorise)(math::Method method, ScalarType dtype);
 };
 
@@ -72,7 +88,7 @@ const Kernels& kernels();
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype); \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
   const RandomKernels& random_kernels();                                      \
-  NormaliseKernel normalise_kernel(ScalarType dtype);                         \
+  NormaliseKernel normalise_kernel(ScalarType dtype, bool across);            \
   FactorKernel factor_kernel(math::Method method, ScalarType dtype);          \
   }
 

@@ -79,10 +79,10 @@ void for_each_matrix(const Site& site, const DenseBatch& a, int64_t other_column
   const auto run = [&]<class T>(int64_t first, int64_t last, Workspace<T> workspace) {
     for (; first < last; ++first) routine(first, workspace, &statuses[first]);
   };
-  parallel_blas_for(a.count, elements <= kOneThreadElements ? a.count * elements * a.order() : 0,
-                    [&](int64_t first, int64_t last) {
-                      a.dtype == kFloat ? run(first, last, Workspace<float>()) : run(first, last, Workspace<double>());
-                    });
+  const bool large = elements > kOneThreadElements;
+  parallel_blas_for(a.count, large ? 0 : a.count * elements * a.order(), large, [&](int64_t first, int64_t last) {
+    a.dtype == kFloat ? run(first, last, Workspace<float>()) : run(first, last, Workspace<double>());
+  });
   cpu_backend().solvers().check(site, statuses.data(), a.count, kind);
 }
 

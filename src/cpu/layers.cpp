@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "src/cpu/backend.h"
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
@@ -8,93 +6,124 @@
 namespace tensor::cpu {
 namespace {
 
-/// Memory for some elements in the compute type.
-class Scratch {
- public:
-  explicit Scratch(int64_t count) : words_(std::make_unique_for_overwrite<double[]>(count)) {}
-  char* data() const { return reinterpret_cast<char*>(words_.get()); }
-
- private:
-  std::unique_ptr<double[]> words_;
-};
-
-/// Normalises batches of lines, which pass through buffers unless they are dense and of the compute type.
+/// Normalises batches of lines, which pass through buffers unless they are dense and of the compute type. In those the
+/// lines are rows, or columns if they go `across`.
 class LineBatches {
  public:
-  LineBatches(math::Normalisation kind, ScalarType dtype, const math::NormalisedLines& lines, int64_t most_lines)
-      : kind_(kind),
-        dtype_(dtype),
-        computed_(math::compute_dtype(dtype)),
-        lines_(lines),
-        stored_(lines.inner > 1 || dtype != computed_ ? most_lines * lines.length : 0),
-        widened_(dtype != computed_ ? (most_lines + 2) * lines.length : 0),
-        spare_(kind == math::Normalisation::kLogSoftmax ? lines.length : 0) {
-    if (dtype == computed_) return;
-    char* room = widened_.data() + most_lines * lines.length * static_cast<int64_t>(sizeof(float));
+  LineBatches(const Site& site, math::Normalisation kind, ScalarType dtype, const math::NormalisedLines& lines,
+              int64_t most_lines, bool across)
+      : kind_(kind), dtype_(dtype), computed_(math::compute_dtype(dtype)), lines_(lines), across_(across) {
+    const auto room = [&](bool needed, int64_t count, ScalarType type) {
+      return needed ? cpu_backend().allocate(site, count * lines.length * static_cast<int64_t>(elementSize(type)))
+                    : Memory();
+    };
+    const bool copies = across || lines.inner > 1;
+    const bool converts = dtype != computed_;
+    stored_ = room(copies && converts, most_lines, dtype);
+    values_ = room(copies || converts, most_lines, computed_);
+    spare_ = room(kind == math::Normalisation::kLogSoftmax, across ? most_lines : 1, computed_);
+    parameters_ = room(converts && !math::is_softmax(kind), 2, computed_);
+    char* next = parameters_.data();
     for (const char** parameters : {&lines_.weight, &lines_.bias}) {
-      if (*parameters == nullptr) continue;
-      kernels().convert(computed_, dtype)(room, *parameters, lines.length);
-      *parameters = std::exchange(room, room + lines.length * static_cast<int64_t>(sizeof(float)));
+      if (*parameters == nullptr || !converts) continue;
+      kernels().convert(computed_, dtype)(next, *parameters, lines.length);
+      *parameters = std::exchange(next, next + lines.length * static_cast<int64_t>(sizeof(float)));
     }
   }
 
+  /// The blocks have a row for each line.
   void run(const Block& result, const Block& input, int64_t count) {
-    const Extent extent{count, lines_.length};
-    lines_.outer = count;
-    if (lines_.inner == 1 && dtype_ == computed_)
-      return apply(result.data, input.data, input.row_stride / input.element_bytes());
-    const Block stored = dense_block(stored_.data(), dtype_, extent);
-    copy_block(stored, input, extent);
-    char* values = dtype_ == computed_ ? stored.data : widened_.data();
-    if (dtype_ != computed_) kernels().convert(computed_, dtype_)(values, stored.data, extent.numel());
-    apply(values, values, lines_.length);
-    if (dtype_ != computed_) kernels().convert(dtype_, computed_)(stored.data, values, extent.numel());
-    copy_block(result, stored, extent);
+    if (values_.data() == nullptr)
+      return apply(result.data, input.data, count, input.row_stride / input.element_bytes());
+    const Extent extent = across_ ? Extent{lines_.length, count} : Extent{count, lines_.length};
+    const Block values = dense_block(values_.data(), computed_, extent);
+    transfer(values, across_ ? input.transposed() : input, extent);
+    apply(values.data, values.data, count, lines_.length);
+    transfer(across_ ? result.transposed() : result, values, extent);
   }
 
  private:
-  void apply(char* result, const char* input, int64_t stride) {
+  void transfer(const Block& to, const Block& from, Extent extent) const {
+    if (dtype_ == computed_) return copy_block(to, from, extent);
+    const ConvertKernel convert = kernels().convert(to.dtype, from.dtype);
+    const Block stored = dense_block(stored_.data(), dtype_, extent);
+    if (to.is_dense(extent) && from.is_dense(extent)) {
+      convert(to.data, from.data, extent.numel());
+    } else if (stored.data == nullptr) {
+      for (int64_t row = 0; row < extent.rows; ++row) convert(to.at(row, 0).data, from.at(row, 0).data, extent.columns);
+    } else if (to.dtype == computed_) {
+      copy_block(stored, from, extent);
+      convert(to.data, stored.data, extent.numel());
+    } else {
+      convert(stored.data, from.data, extent.numel());
+      copy_block(to, stored, extent);
+    }
+  }
+
+  void apply(char* result, const char* input, int64_t count, int64_t stride) {
     lines_.input = input;
     lines_.result = result;
+    lines_.outer = across_ ? 1 : count;
+    lines_.inner = across_ ? count : 1;
     lines_.outer_stride = stride;
-    kernels().normalise(computed_)(kind_, lines_, spare_.data());
+    kernels().normalise(computed_, across_)(kind_, lines_, spare_.data());
   }
 
   math::Normalisation kind_;
   ScalarType dtype_;
   ScalarType computed_;
   math::NormalisedLines lines_;
-  Scratch stored_;
-  Scratch widened_;
-  Scratch spare_;
+  bool across_;
+  Memory stored_;
+  Memory values_;
+  Memory spare_;
+  Memory parameters_;
 };
 
 }  // namespace
 
-void CpuBackend::normalise(const Site& /*site*/, math::Normalisation kind, ScalarType dtype,
+void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarType dtype,
                            const math::NormalisedLines& lines) {
-  constexpr int64_t kCacheLine = 64;
+  // Of an element, in steps of a plain loop.
+  constexpr int64_t kCost = 8;
+  constexpr int64_t kShortLine = 64;
+  constexpr int64_t kVectorLanes = 16;
+  // Sums across lines are not pairwise, which float64 would show in longer ones.
+  constexpr int64_t kLongestAcross = 512;
   const auto bytes = static_cast<int64_t>(elementSize(dtype));
-  const bool across = lines.inner > 1;
-  // A batch runs along the inner dimension if there is one, and takes whole cache lines of it.
-  const int64_t extent = across ? lines.inner : lines.outer;
+  Loop loop;
+  loop.operands = 2;
+  loop.rank = 2;
+  loop.data[0] = lines.result;
+  loop.data[1] = const_cast<char*>(lines.input);
+  loop.dtypes[0] = loop.dtypes[1] = dtype;
+  loop.dims[0] = {lines.inner, {bytes, bytes}};
+  loop.dims[1] = {lines.outer, {lines.length * lines.inner * bytes, lines.outer_stride * bytes}};
+
+  const bool is_short = lines.length < kShortLine;
+  const bool along_outer = lines.inner == 1 || (is_short && lines.inner < std::min(kVectorLanes, lines.outer));
+  const int64_t available = along_outer ? lines.outer : lines.inner;
+  const bool across =
+      available >= kVectorLanes / 2 && (along_outer ? is_short : dtype != kDouble || lines.length <= kLongestAcross);
+  // A batch takes whole cache lines of an inner dimension.
+  const int64_t wanted = ceil_div(kBufferElements, lines.length);
   const int64_t most_lines =
-      std::min(extent, std::max(ceil_div(kBufferElements, lines.length), across ? kCacheLine / bytes : 1));
-  const int64_t batches = ceil_div(extent, most_lines);
-  parallel_for(
-      batches * (across ? lines.outer : 1), lines.outer * lines.length * lines.inner, [&](int64_t first, int64_t last) {
-        LineBatches batch(kind, dtype, lines, most_lines);
-        for (int64_t number = first; number < last; ++number) {
-          const int64_t start = number % batches * most_lines;
-          const auto block = [&](const char* data, int64_t outer_stride, int64_t line_stride) {
-            const int64_t offset = across ? number / batches * outer_stride + start : start * outer_stride;
-            return Block{const_cast<char*>(data) + offset * bytes, dtype, (across ? 1 : outer_stride) * bytes,
-                         line_stride * bytes};
-          };
-          batch.run(block(lines.result, lines.length * lines.inner, lines.inner),
-                    block(lines.input, lines.outer_stride, lines.line_stride), std::min(most_lines, extent - start));
-        }
-      });
+      std::min(available, across || !along_outer
+                              ? std::min(round_up(wanted, std::max(64 / bytes, kVectorLanes)), kMostLinesAcross)
+                              : wanted);
+  const Tiling tiling(loop, {along_outer ? lines.inner : 1, most_lines}, along_outer ? 1 : 0, along_outer ? 0 : 1);
+  parallel_for(tiling.count(), loop.numel() * lines.length * kCost, [&](int64_t first, int64_t last) {
+    LineBatches batches(site, kind, dtype, lines, most_lines, across);
+    tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
+      for (int64_t row = 0; row < tile.extent().rows; ++row) {
+        const auto block = [&](int operand, int64_t line_stride) {
+          const Block starts = tile.block(operand).at(row, 0);
+          return Block{starts.data, dtype, starts.column_stride, line_stride * bytes};
+        };
+        batches.run(block(0, lines.inner), block(1, lines.line_stride), tile.extent().columns);
+      }
+    });
+  });
 }
 
 void CpuBackend::pool(const Site& /*site*/, ScalarType dtype, const math::Pooling& pooling) {

@@ -9,6 +9,9 @@
 namespace tensor::cpu {
 namespace {
 
+/// A call to the mathematical library takes about as long as this many steps of a plain loop.
+constexpr int64_t kLibraryCost = 8;
+
 /// Whether the loop is one dense row whose operands need no conversion.
 bool is_plain_row(const Loop& loop, ScalarType input_dtype, ScalarType output_dtype) {
   for (int operand = 0; operand < loop.operands; ++operand) {
@@ -95,10 +98,11 @@ void CpuBackend::map(const Site& site, const MapCall& call) {
   const Loop& loop = call.loop;
   const ScalarType computed = math::compute_dtype(call.dtype);
   const MapKernel kernel = kernels().map(call.function, computed);
+  const int64_t work = loop.numel() * (call.function.signature.uses_library ? kLibraryCost : 1);
 
   if (computed == call.dtype && kernel.find_fault == nullptr &&
       is_plain_row(loop, computed, call.function.signature.predicate ? kBool : computed)) {
-    return parallel_for(loop.numel(), loop.numel(), [&](int64_t first, int64_t last) {
+    return parallel_for(loop.numel(), work, [&](int64_t first, int64_t last) {
       const void* inputs[math::kMaxInputs] = {};
       for (int i = 1; i < loop.operands; ++i) inputs[i - 1] = loop.data[i] + first * loop.dims[0].strides[i];
       kernel.run(loop.data[0] + first * loop.dims[0].strides[0], inputs, last - first, call.parameters);
@@ -106,7 +110,7 @@ void CpuBackend::map(const Site& site, const MapCall& call) {
   }
 
   const Tiling tiling = plan_blocks(loop);
-  parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
+  parallel_for(tiling.count(), work + loop.numel(), [&](int64_t first, int64_t last) {
     BlockMapper mapper(call, kernel);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) { mapper(tile); });
     if (const std::optional<int64_t> dividend = mapper.fault())

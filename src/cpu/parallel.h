@@ -5,11 +5,13 @@
 
 namespace tensor::cpu {
 
-/// Fewer elements than this do not repay waking another thread.
-inline constexpr int64_t kElementsPerThread = 32768;
+/// Fewer elements of a plain loop than this do not repay waking the other threads, or a partial result of their own.
+inline constexpr int64_t kElementsPerTask = 32768;
 
+/// The whole team wakes together, so once it does, a thread is worth using for much less.
 inline int64_t threads_worth_waking(int64_t count, int64_t elements) {
-  return std::min(count, elements / kElementsPerThread);
+  constexpr int64_t kElementsPerThread = 4096;
+  return elements < kElementsPerTask ? 1 : std::min(count, elements / kElementsPerThread);
 }
 
 using RangeFunction = void (*)(const void* body, int64_t first, int64_t last);

@@ -61,7 +61,7 @@ class Reducer {
   void run(Backend& backend, const Site& site, const MakeTerms& make_terms) const {
     const int64_t elements = call_.kept.numel() * call_.reduced.numel();
     const int64_t splits = std::min({ceil_div(kEnoughTasks, tasks_.count()), blocks_.count(),
-                                     ceil_div(elements / tasks_.count(), kElementsPerThread)});
+                                     ceil_div(elements / tasks_.count(), kElementsPerTask)});
     if (splits == 1) {
       return parallel_for(tasks_.count(), elements, [&](int64_t first, int64_t last) {
         alignas(64) char states[kLanesAcross * kMaxStateBytes];
@@ -140,11 +140,14 @@ class Reducer {
   }
 
   void finish(const Tile& task, const char* states) const {
-    const Block first = task.block(call_.inputs());
-    const Block second = task.block(call_.inputs() + 1);
-    const int64_t strides[] = {first.column_stride, second.column_stride};
-    kernel_.finish(states, task.extent().columns, call_.parameters,
-                   {{first.data, second.data}, {first.dtype, second.dtype}}, strides);
+    const Stage stages[] = {Stage(0), Stage(1)};
+    const Extent extent{1, task.extent().columns};
+    WideResults wide{{stages[0].buffer(), stages[1].buffer()}, {}};
+    kernel_.finish(states, extent.columns, call_.parameters, wide);
+    for (int i = 0; i < math::kMaxResults; ++i) {
+      const Block result = task.block(call_.inputs() + i);
+      if (result.data != nullptr) stages[i].write(result, extent, wide.values[i], wide.dtypes[i], result.dtype);
+    }
   }
 
   const BasicReduceCall<Capacity>& call_;

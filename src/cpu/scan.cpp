@@ -29,8 +29,7 @@ class Scanner {
 
   void run() const {
     const int64_t tasks = call_.sizes[0] * strips_;
-    const int64_t chunks =
-        tasks >= kEnoughTasks ? 1 : std::min(kMostChunks, length_ * width_ / (2 * kElementsPerThread));
+    const int64_t chunks = tasks >= kEnoughTasks ? 1 : std::min(kMostChunks, length_ * width_ / (2 * kElementsPerTask));
     if (chunks > 1) return run_in_chunks(tasks, chunks);
     const bool one_stride = call_.input_strides[0] == length_ * call_.input_strides[1];
     const int64_t rows = length_ * (one_stride ? ceil_div(kBufferElements, length_ * width_) : 1);

@@ -5,7 +5,8 @@
 namespace tensor::cpu {
 
 /// Keeps BLAS to the calling thread while one of these lives. A BLAS built on OpenMP does that by itself inside a
-/// parallel region. OpenBLAS on pthreads would oversubscribe the cores, and print a warning at each call.
+/// parallel region. OpenBLAS on pthreads would compete with OpenMP's threads, which spin for a while after each region,
+/// and lose milliseconds to them.
 class SerialBlas {
  public:
   SerialBlas();
@@ -14,10 +15,10 @@ class SerialBlas {
   ~SerialBlas();
 };
 
-/// `parallel_for`, for a body that calls BLAS or LAPACK.
+/// `parallel_for`, for a body that calls BLAS or LAPACK. Tasks that are `large` are left to that library's own threads.
 template <class Body>
-void parallel_blas_for(int64_t count, int64_t elements, const Body& body) {
-  if (threads_worth_waking(count, elements) < 2) return body(0, count);
+void parallel_blas_for(int64_t count, int64_t elements, bool large, const Body& body) {
+  if (large) return body(0, count);
   const SerialBlas serial;
   parallel_for(count, elements, body);
 }

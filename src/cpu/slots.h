@@ -8,6 +8,20 @@ inline constexpr int kValues = IndexCall::kValues;
 inline constexpr int kTable = IndexCall::kTable;
 inline constexpr int kIndex = IndexCall::kIndex;
 
+struct SlotRange {
+  int64_t first;
+  int64_t last;
+
+  int64_t size() const { return last - first; }
+  bool has(int64_t slot) const { return static_cast<uint64_t>(slot - first) < static_cast<uint64_t>(size()); }
+};
+
+/// Picks outside a thread's range go to this many spare slots in turn, so that none waits for the one before.
+inline constexpr int64_t kSpareSlots = 8;
+
+/// A choice that no compiler turns into a branch.
+inline int64_t either(bool condition, int64_t yes, int64_t no) { return no ^ ((yes ^ no) & -int64_t{condition}); }
+
 /// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
 class SlotFinder {
  public:
@@ -15,9 +29,10 @@ class SlotFinder {
 
   /// -1 for a bad index.
   int64_t operator()(int64_t index) {
+    if (axis_.has(index)) [[likely]]
+      return index;
     const int64_t slot = axis_.slot(index);
-    if (axis_.has(slot)) [[likely]]
-      return slot;
+    if (axis_.has(slot)) return slot;
     if (fault_.kind == math::FaultKind::kNone) fault_ = axis_.fault(index);
     return -1;
   }
@@ -29,7 +44,8 @@ class SlotFinder {
   math::Fault fault_;
 };
 
-/// A scatter whose values are in memory, if only as one number. Its other kinds are in src/cpu/combine.cpp.
+/// Scatters whose values are in memory, if only as one number. The other kinds are in src/cpu/combine.cpp.
 void assign(const char* op, const ScatterCall& call);
+void add_integers(const char* op, const ScatterCall& call);
 
 }  // namespace tensor::cpu

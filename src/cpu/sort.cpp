@@ -16,7 +16,7 @@ namespace {
 using math::Wanted;
 
 /// Sorting an element takes about as long as this many steps of a plain loop.
-constexpr int64_t kSortCost = 8;
+constexpr int64_t kSortCost = 32;
 
 /// Whether so few are wanted that most elements can be dismissed with one comparison.
 bool wants_few(const SortCall& call, int64_t length) {
@@ -227,22 +227,6 @@ void CpuBackend::sort(const Site& site, const SortCall& call) {
                    std::vector<EntryOf<Bits>> entries;
                    for (int64_t row = first; row < last; ++row) sort_alone(call, SortRow<Bits>(call, row), entries);
                  });
-  });
-}
-
-void CpuBackend::search(const Site& /*site*/, const SearchCall& call) {
-  const math::Ordering ordering(call.dtype, /*descending=*/false);
-  with_word(static_cast<int64_t>(elementSize(call.dtype)), [&]<class Bits>() {
-    parallel_for(call.count, call.count * kSortCost, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        const Bits* row = reinterpret_cast<const Bits*>(call.sorted) + i / call.values_per_row * call.length;
-        const auto key = ordering.key_of(load<Bits>(call.values + i * sizeof(Bits)));
-        const int64_t place = math::first_rank_where(call.length, [&](int64_t rank) {
-          return call.right ? ordering.key_of(row[rank]) > key : ordering.key_of(row[rank]) >= key;
-        });
-        store_index(call.output_dtype, call.output + i * elementSize(call.output_dtype), place);
-      }
-    });
   });
 }
 

@@ -24,9 +24,20 @@ void for_each_piece(const Call& call, const Body& body) {
   });
 }
 
+template <class Body>
+void for_each_half(const Loop& loop, int dim, const Body& body) {
+  const int64_t size = loop.dims[dim].size;
+  body(narrow_loop(loop, dim, 0, size / 2));
+  body(narrow_loop(loop, dim, size / 2, size - size / 2));
+}
+
 /// Gathers, or with `scatter` does that.
-void move_directly(const Queue& queue, const IndexCall& call, const ScatterCall* scatter) {
-  Loop loop = call.all_picks();
+void move_strip(const Queue& queue, const IndexCall& call, const ScatterCall* scatter, const AllPicks& strip) {
+  if (const int dim = strip_to_halve(call, strip); dim >= 0) {
+    return for_each_half(strip.loop, dim,
+                         [&](const Loop& half) { move_strip(queue, call, scatter, {half, strip.dim}); });
+  }
+  Loop loop = strip.loop;
   const int64_t bytes = widen_elements(loop, kIndex, call.element_bytes(), kernels::kVectorBytes, call.axis.stride);
   const void* kernel = direct_kernel(bytes, scatter == nullptr);
   for_each_32_bit_piece(loop, 0, [&](const Loop& piece) {
@@ -35,6 +46,41 @@ void move_directly(const Queue& queue, const IndexCall& call, const ScatterCall*
     plan_walk(piece, {kernels::picks_per_batch(bytes)}, layout.walk);
     queue.launch(kernel, {blocks_of(layout.walk)}, layout);
   });
+}
+
+void move_directly(const Queue& queue, const IndexCall& call, const ScatterCall* scatter) {
+  move_strip(queue, call, scatter, call.all_picks(scatter != nullptr ? kTable : kValues));
+}
+
+/// Points `call` at a copy of its picks that is ordered by buckets of slots, and returns the memory of that.
+Memory order_by_buckets(const Queue& queue, ScatterCall& call, int32_t slots_log2) {
+  using kernels::BucketLayout;
+  constexpr int64_t kSlotBytes = sizeof(int32_t);
+  const int64_t picks = call.picks.size;
+  const int64_t value_bytes = round_up(picks * call.element_bytes(), kernels::kVectorBytes);
+  Memory ordered = queue.allocate(value_bytes + picks * kSlotBytes);
+  const Memory counters = queue.allocate_filled(2 * BucketLayout::kBuckets * sizeof(uint32_t), 0);
+  auto* sizes = reinterpret_cast<uint32_t*>(counters.data());
+  const BucketLayout layout{operands_of(queue, call.lines, call.axis, &call),
+                            {call.picks.strides[kValues], 0, call.picks.strides[kIndex]},
+                            picks,
+                            slots_log2,
+                            sizes,
+                            sizes + BucketLayout::kBuckets,
+                            reinterpret_cast<int32_t*>(ordered.data() + value_bytes),
+                            ordered.data()};
+  const BucketKernels compiled = bucket_kernels(call.element_bytes());
+  const int64_t tiles = ceil_div(picks, BucketLayout::kTilePicks);
+  queue.launch(compiled.count, {std::min(tiles, kBlocksToFillGpu)}, layout);
+  queue.launch(compiled.fill, {tiles}, layout);
+
+  call.lines.data[kValues] = layout.values;
+  call.lines.data[kIndex] = reinterpret_cast<char*>(layout.slots);
+  call.lines.dtypes[kIndex] = kInt;
+  call.picks = {picks, {call.element_bytes(), 0, kSlotBytes}};
+  // A bad index, which has been reported, is now -1.
+  call.axis.from_end = false;
+  return ordered;
 }
 
 void finish_scratch(const Queue& queue, const void* kernel, const CombinePlan& plan) {
@@ -55,6 +101,23 @@ Memory pack_exponents(const Queue& queue, const CombinePlan& plan, int64_t cell_
   return packed;
 }
 
+void combine_in_cells(const Queue& queue, const ScatterCall& call, const CellKernels& compiled, CombinePlan& plan) {
+  kernels::CombineLayout& layout = plan.layout;
+  layout.operands = operands_of(queue, call.lines, call.axis, &call);
+  const Memory scratch = plan.scratch_cells == 0
+                             ? Memory()
+                             : queue.allocate_filled(plan.scratch_cells * compiled.cell_bytes, compiled.empty_word);
+  layout.cells = scratch.data();
+  Memory exponents;
+  for (layout.first_pass = 0; layout.first_pass < compiled.passes; layout.first_pass = layout.last_pass + 1) {
+    layout.last_pass = layout.cells == nullptr ? compiled.passes - 1 : layout.first_pass;
+    if (layout.first_pass > 0) exponents = pack_exponents(queue, plan, compiled.cell_bytes);
+    layout.exponents = reinterpret_cast<const uint16_t*>(exponents.data());
+    queue.launch(compiled.tiles, plan.grid, layout);
+  }
+  if (layout.cells != nullptr) finish_scratch(queue, compiled.finish, plan);
+}
+
 void scatter_lines(const Queue& queue, const ScatterCall& call);
 
 /// Returns false if cells are not the way.
@@ -65,28 +128,19 @@ bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
   std::optional<CombinePlan> plan = plan_combine(call, compiled.cell_bytes, queue.most_shared_bytes());
   if (!plan) return false;
   if (const int dim = lines_to_halve(call, *plan, compiled.cell_bytes); dim >= 0) {
-    const int64_t size = call.lines.dims[dim].size;
     ScatterCall half = call;
-    for (const auto& [first, count] : {std::pair<int64_t, int64_t>{0, size / 2}, {size / 2, size - size / 2}}) {
-      half.lines = narrow_loop(call.lines, dim, first, count);
+    for_each_half(call.lines, dim, [&](const Loop& lines) {
+      half.lines = lines;
       scatter_lines(queue, half);
-    }
-    return true;
+    });
+  } else if (plan->bucket_log2 > 0) {
+    ScatterCall ordered = call;
+    const Memory picks = order_by_buckets(queue, ordered, plan->bucket_log2);
+    std::copy_n(ordered.picks.strides, kernels::kIndexOperands, plan->layout.lines.pick_strides);
+    combine_in_cells(queue, ordered, compiled, *plan);
+  } else {
+    combine_in_cells(queue, call, compiled, *plan);
   }
-  kernels::CombineLayout& layout = plan->layout;
-  layout.operands = operands_of(queue, call.lines, call.axis, &call);
-  const Memory scratch = plan->scratch_cells == 0
-                             ? Memory()
-                             : queue.allocate_filled(plan->scratch_cells * compiled.cell_bytes, compiled.empty_word);
-  layout.cells = scratch.data();
-  Memory exponents;
-  for (layout.first_pass = 0; layout.first_pass < compiled.passes; layout.first_pass = layout.last_pass + 1) {
-    layout.last_pass = layout.cells == nullptr ? compiled.passes - 1 : layout.first_pass;
-    if (layout.first_pass > 0) exponents = pack_exponents(queue, *plan, compiled.cell_bytes);
-    layout.exponents = reinterpret_cast<const uint16_t*>(exponents.data());
-    queue.launch(compiled.tiles, plan->grid, layout);
-  }
-  if (layout.cells != nullptr) finish_scratch(queue, compiled.finish, *plan);
   return true;
 }
 

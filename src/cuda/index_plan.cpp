@@ -25,6 +25,8 @@ constexpr int64_t kBatch = kernels::picks_per_batch(1);
 constexpr int64_t kEnoughTiles = 128;
 /// One block gets through this many picks in about the time of a launch.
 constexpr int64_t kPicksPerLaunch = 8192;
+/// What the second-level cache keeps while the picks stream through it.
+constexpr int64_t kCachedBytes = 16 << 20;
 
 /// The lines of a block, when each needs `line_bytes` of shared memory. 0 if too few fit.
 int64_t lines_per_tile(const IndexCall& call, int64_t line_bytes, int64_t most_bytes) {
@@ -34,7 +36,7 @@ int64_t lines_per_tile(const IndexCall& call, int64_t line_bytes, int64_t most_b
   const int64_t wanted =
       along_picks ? kBlockThreads / std::max(pick_lanes, std::min(power_above(call.picks.size), kFewestLanes))
                   : std::max<int64_t>(kBlockThreads / pick_lanes, kWarpThreads);
-  const int64_t fewest = std::min(along_picks ? 1 : kFewestLanes, available);
+  const int64_t fewest = std::min(along_picks ? 1 : kFewestLanes, call.lines.dims[0].size);
   if (line_bytes > most_bytes / fewest) return 0;
   return std::min(std::max(std::min(wanted, power_below(kUsualSharedBytes / std::max<int64_t>(line_bytes, 1))), fewest),
                   available);
@@ -48,8 +50,11 @@ int64_t threads_for(int64_t shared_bytes) {
 
 int64_t tile_count(const IndexCall& call, int64_t lines) { return ceil_div(call.lines.numel(), lines); }
 
-/// Cuts the picks into enough chunks to fill the GPU, but none shorter than `fewest_picks`.
-Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int64_t fewest_picks, LineTiles& tiles) {
+/// Cuts the picks into chunks of at least `fewest_picks`. Unless `all_chunks` are wanted, it makes only enough to fill
+/// the GPU.
+Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int64_t fewest_picks, bool all_chunks,
+                LineTiles& tiles) {
+  constexpr int64_t kMostSplits = 65535;
   Grid grid{tile_count(call, lines), 1, shared_bytes, threads_for(shared_bytes)};
 
   std::copy_n(call.picks.strides, kernels::kIndexOperands, tiles.pick_strides);
@@ -60,7 +65,8 @@ Grid plan_tiles(const IndexCall& call, int64_t lines, int64_t shared_bytes, int6
   tiles.picks_are_fast = call.picks_are_fast();
   tiles.picks = call.picks.size;
   const int64_t chunks = std::clamp<int64_t>(
-      tiles.picks / fewest_picks, 1, ceil_div(2 * kBlocksToFillGpu * kBlockThreads / grid.threads, grid.blocks));
+      tiles.picks / fewest_picks, 1,
+      all_chunks ? kMostSplits : ceil_div(2 * kBlocksToFillGpu * kBlockThreads / grid.threads, grid.blocks));
   tiles.picks_per_chunk = round_up(ceil_div(tiles.picks, chunks), kBatch << tiles.pick_lanes_log2);
   grid.splits = ceil_div(tiles.picks, tiles.picks_per_chunk);
 
@@ -107,7 +113,7 @@ Cells choose_cells(const ScatterCall& call, int64_t lines_on_chip) {
   if (call.picks.size > INT32_MAX || call.axis.size > INT32_MAX / call.lines.numel()) return Cells::kNone;
   const int64_t slots = call.axis.size * call.lines.numel();
   const bool owned = lines_on_chip > 0 && (tile_count(call, lines_on_chip) >= kEnoughTiles ||
-                                           lines_on_chip * call.picks.size <= kPicksPerLaunch);
+                                           lines_on_chip * call.picks.size <= 2 * kPicksPerLaunch);
   if (any_value_may_win(call)) {
     return owned && call.lines.data[kValues] != nullptr && repays_whole_lines(call) ? Cells::kOwned : Cells::kNone;
   }
@@ -117,6 +123,23 @@ Cells choose_cells(const ScatterCall& call, int64_t lines_on_chip) {
   if (owned) return Cells::kOwned;
   return lines_on_chip > 0 && call.numel() >= 4 * kEnoughTiles * call.axis.size * lines_on_chip ? Cells::kShared
                                                                                                 : Cells::kCached;
+}
+
+/// A line whose cells overflow the cache costs a trip to DRAM and back for each pick, which is more than moving it.
+int32_t choose_buckets(const ScatterCall& call, int64_t cell_bytes) {
+  constexpr int64_t kLeastBucketBytes = 2 << 20;
+  const bool pays = call.lines.numel() == 1 && call.axis.size * cell_bytes > 2 * kCachedBytes &&
+                    call.picks.size * kSectorBytes >= call.axis.size * cell_bytes;
+  // An assignment needs the numbers of its picks.
+  if (!pays || call.combine == math::Combine::kAssign) return 0;
+  return log2_of(
+      power_above(std::max(ceil_div(call.axis.size, kernels::BucketLayout::kBuckets), kLeastBucketBytes / cell_bytes)));
+}
+
+/// The last of the first `dims` dimensions that is not a single position.
+int slowest_dim(const Loop& loop, int dims) {
+  while (loop.dims[dims - 1].size == 1) --dims;
+  return dims - 1;
 }
 
 }  // namespace
@@ -129,19 +152,27 @@ std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, in
   Plan<kernels::StagedLayout> plan;
   plan.layout.vectors_per_line = kernels::Divider(vectors);
   const int64_t fewest_picks = std::max(call.axis.size, kBatch * kBlockThreads / lines);
-  plan.grid = plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, plan.layout.lines);
+  plan.grid =
+      plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, /*all_chunks=*/false, plan.layout.lines);
   if (plan.grid.blocks * plan.grid.splits < kEnoughTiles / 2) return std::nullopt;
   return plan;
 }
 
 int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes) {
-  // What the second-level cache keeps while the picks stream through it.
-  constexpr int64_t kCachedBytes = 16 << 20;
   const bool keeps_sectors = call.picks_are_fast() ? call.lines.numel() > 1 : call.lines.numel() >= 2 * kWarpThreads;
   if (plan.scratch_cells * cell_bytes <= kCachedBytes || !keeps_sectors) return -1;
-  int slowest = call.lines.rank - 1;
-  while (call.lines.dims[slowest].size == 1) --slowest;
-  return slowest;
+  return slowest_dim(call.lines, call.lines.rank);
+}
+
+int strip_to_halve(const IndexCall& call, const AllPicks& strip) {
+  int64_t lines = 1;
+  for (int dim = 0; dim < strip.dim; ++dim) lines *= strip.loop.dims[dim].size;
+  const int64_t cached_slots = kCachedBytes / call.element_bytes();
+  // Rows that share an index use whole sectors at once, and few picks seldom come back to a sector.
+  const bool comes_back = strip.loop.dims[0].strides[kIndex] != 0 && call.picks.size >= call.axis.size / 4;
+  const bool can_fit = call.axis.size <= cached_slots / kWarpThreads;
+  if (!comes_back || !can_fit || lines < 2 * kWarpThreads || lines <= cached_slots / call.axis.size) return -1;
+  return slowest_dim(strip.loop, strip.dim);
 }
 
 std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes) {
@@ -171,7 +202,9 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
                                    ? call.picks.size
                                    : ceil_div(std::max(kPicksPerCell * entries, kBatch * kBlockThreads), lines);
   const int64_t tag_bytes = layout.hashed ? entries * static_cast<int64_t>(sizeof(uint32_t)) : 0;
-  plan.grid = plan_tiles(call, lines, entries * cell_bytes, fewest_picks, layout.lines);
+  plan.bucket_log2 = layout.hashed ? choose_buckets(call, cell_bytes) : 0;
+  // With short chunks, the blocks that run together are in few buckets.
+  plan.grid = plan_tiles(call, lines, entries * cell_bytes, fewest_picks, plan.bucket_log2 > 0, layout.lines);
   const int64_t most_cells = std::min((kUsualSharedBytes - tag_bytes) / cell_bytes,
                                       lines * std::min(layout.lines.picks_per_chunk, call.picks.size) / kPicksPerCell);
   const int64_t copies = std::clamp<int64_t>(power_below(most_cells / entries), 1, kWarpThreads);

@@ -19,6 +19,8 @@ struct CombinePlan : Plan<kernels::CombineLayout> {
   int64_t scratch_cells;
   /// The values, the table and those cells, with strides in bytes and no address for the cells.
   Loop slots;
+  /// If not 0, the picks should first be ordered by buckets of this many slots, as a power of two.
+  int32_t bucket_log2;
 };
 
 /// Nothing where another way is better: a direct scatter if any value may win, and otherwise sorting the picks.
@@ -26,6 +28,9 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
 
 /// The dimension of the lines whose halves should go one after the other, to need fewer cells at once, or -1.
 int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes);
+
+/// The same for lines that move directly, to need less of the table at once.
+int strip_to_halve(const IndexCall& call, const AllPicks& strip);
 
 /// Whether any of the values of one slot may be the one that stays.
 inline bool any_value_may_win(const ScatterCall& call) {

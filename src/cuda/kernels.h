@@ -47,11 +47,19 @@ const void* tiled_join_kernel(int64_t element_bytes);
 const void* survey_kernel();
 const void* masked_move_kernel(int64_t element_bytes, bool packs);
 const void* coordinates_kernel();
+const void* repeats_kernel(int64_t element_bytes);
 
 const void* direct_kernel(int64_t word_bytes, bool gathers);
 const void* staged_gather_kernel(int64_t element_bytes);
 const void* locate_kernel();
 const void* runs_kernel();
+
+struct BucketKernels {
+  const void* count;
+  const void* fill;
+};
+
+BucketKernels bucket_kernels(int64_t element_bytes);
 
 struct CellKernels {
   const void* tiles;

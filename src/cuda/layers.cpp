@@ -11,11 +11,11 @@ using kernels::kBlockThreads;
 using kernels::kVectorBytes;
 using kernels::kWarpThreads;
 
-bool has_vectors(const math::NormalisedLines& lines, int64_t bytes) {
+bool has_vectors(const math::NormalisedLines& lines, int64_t bytes, int64_t vector_bytes) {
   int64_t offsets = (lines.length | (lines.outer > 1 ? lines.outer_stride : 0)) * bytes;
   for (const char* address : {lines.input, static_cast<const char*>(lines.result), lines.weight, lines.bias})
     offsets |= reinterpret_cast<intptr_t>(address);
-  return lines.inner == 1 && offsets % kVectorBytes == 0;
+  return lines.inner == 1 && offsets % vector_bytes == 0;
 }
 
 /// Whether each line is as far from alignment as its result, and long enough that few of its vectors are partial.
@@ -35,17 +35,19 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   constexpr int64_t kSectorBytes = 32;
   const Queue queue(site);
   const auto bytes = static_cast<int64_t>(elementSize(dtype));
-  const bool vectors = has_vectors(lines, bytes);
+  const bool vectors = has_vectors(lines, bytes, kVectorBytes);
   const int64_t most_threads = queue.most_cluster_blocks() * kernels::kMostBlockThreads;
   const int64_t held = kernels::held_elements(bytes);
   const int64_t padded = lines.length + kVectorBytes / bytes - 1;
   const bool ragged =
       !vectors && math::is_softmax(kind) && suits_ragged_vectors(lines, bytes) && padded <= most_threads * held;
+  const bool half_vectors = !vectors && !ragged && bytes == 2 && has_vectors(lines, bytes, kVectorBytes / 2) &&
+                            lines.length <= most_threads * held;
   int64_t members = power_above(ceil_div(ragged ? padded : lines.length, held));
   // A narrower strip holds longer lines, and more members read a short line in whole sectors.
   const int64_t width = std::min<int64_t>(
       power_above(lines.inner), std::clamp<int64_t>(most_threads / 2 / members, kSectorBytes / bytes, kWarpThreads));
-  const int64_t unit_bytes = vectors ? kVectorBytes : width * bytes;
+  const int64_t unit_bytes = vectors ? kVectorBytes : half_vectors ? kVectorBytes / 2 : width * bytes;
   members = std::max(members, std::min(power_below(std::max<int64_t>(lines.length * width * bytes / unit_bytes / 4, 1)),
                                        ceil_div(2 * kSectorBytes, unit_bytes)));
   const int64_t threads = std::min(members * width, most_threads);
@@ -54,14 +56,9 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   const int64_t block = group > kWarpThreads ? group : kBlockThreads / 2;
 
   const int64_t across = ceil_div(lines.inner, width);
-  const kernels::NormaliseLayout layout{lines,
-                                        lines.outer * across,
-                                        kernels::WideDivider(across),
-                                        log2_of(width),
-                                        log2_of(group),
-                                        vectors,
-                                        members * width <= most_threads,
-                                        ragged};
+  const kernels::NormaliseLayout layout{
+      lines,   lines.outer * across, kernels::WideDivider(across),    log2_of(width), log2_of(group),
+      vectors, half_vectors,         members * width <= most_threads, ragged};
   const int64_t partial_bytes = block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
   queue.launch(normalise_kernel(kind, dtype),
                {ceil_div(layout.strips, block / group) * cluster, 1, partial_bytes, block, cluster}, layout);

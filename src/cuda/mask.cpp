@@ -71,4 +71,18 @@ void CudaBackend::compact(const Site& site, const Selection& selection, const Co
   queue.launch(masked_move_kernel(bytes, call.kind == CompactCall::Kind::kPack), {plan.blocks()}, layout);
 }
 
+int64_t CudaBackend::drop_repeats(const Site& site, const RepeatsCall& call) {
+  using kernels::RepeatsLayout;
+  const Queue queue(site);
+  const int64_t blocks = ceil_div(call.size, RepeatsLayout::kPerThread * kernels::kBlockThreads);
+  const Memory pinned = allocate_pinned(site, sizeof(int64_t));
+  const Memory mailboxes = blocks > 1 ? queue.allocate_filled(blocks * RepeatsLayout::kMailboxBytes, 0) : Memory();
+  auto* count = reinterpret_cast<int64_t*>(pinned.data());
+  queue.launch(
+      repeats_kernel(static_cast<int64_t>(elementSize(call.dtype))), {blocks},
+      RepeatsLayout{call.input, call.size, {call.dtype, /*descending=*/false}, call.output, mailboxes.data(), count});
+  wait(site);
+  return *count;
+}
+
 }  // namespace tensor::cuda

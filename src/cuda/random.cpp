@@ -1,3 +1,4 @@
+#include "src/core/elements.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/queue.h"
 #include "src/cuda/random_kernels.h"
@@ -5,8 +6,44 @@
 
 namespace tensor::cuda {
 
+namespace {
+
+/// A short row throws away much of the packets that it straddles, which costs more than a copy.
+bool has_short_rows(const Loop& loop) {
+  constexpr int64_t kLongRow = 32;
+  constexpr int64_t kElementsWorthLaunch = 1 << 19;
+  const bool reads = loop.data[DrawCall::kFirstTensor] != nullptr || loop.data[DrawCall::kFirstTensor + 1] != nullptr;
+  return loop.dims[0].size < kLongRow && loop.numel() >= kElementsWorthLaunch && !reads;
+}
+
+void draw_and_copy(const Queue& queue, const DrawCall& call) {
+  const Loop& loop = call.loop;
+  const ScalarType dtype = loop.dtypes[DrawCall::kOutput];
+  const auto bytes = static_cast<int64_t>(elementSize(dtype));
+  const Memory values = queue.allocate(loop.numel() * bytes);
+  DrawCall dense = call;
+  dense.loop.rank = 1;
+  dense.loop.dims[0] = {loop.numel(), {1, bytes}};
+  dense.loop.data[DrawCall::kOutput] = values.data();
+  cuda_backend().draw(queue.site(), dense);
+
+  Dims sizes;
+  Dims positions;
+  Dims strides;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    sizes.push_back(loop.dims[dim].size);
+    positions.push_back(loop.dims[dim].strides[DrawCall::kPosition]);
+    strides.push_back(loop.dims[dim].strides[DrawCall::kOutput] / bytes);
+  }
+  copy_elements(queue.site(), {loop.data[DrawCall::kOutput], dtype, sizes, strides},
+                {values.data(), dtype, sizes, positions});
+}
+
+}  // namespace
+
 void CudaBackend::draw(const Site& site, const DrawCall& call) {
   const Queue queue(site);
+  if (has_short_rows(call.loop)) return draw_and_copy(queue, call);
   const DrawKernel kernel = draw_kernel(call.distribution);
   kernels::DrawLayout layout;
   const Grid grid = plan_draw(call, kernel.operand_dtype, layout);

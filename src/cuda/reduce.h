@@ -14,7 +14,14 @@ ReduceKernels kernels_of_reducer(int reducer, ScalarType dtype);
 /// kernel in `compiled`.
 template <int Inputs, int Capacity, class Launch>
 void run_reduction(const Queue& queue, const BasicReduceCall<Capacity>& call, const ReduceKernels& compiled,
-                   const Launch& launch) {
+                   const Launch& launch, bool one_result = false) {
+  if (!one_result && is_total_of_short_runs(call.kept, call.reduced)) {
+    // Each position in the runs gets partial results as if it were kept, and they are all merged into one.
+    BasicReduceCall<Capacity> columns = call;
+    columns.kept.dims[0] = call.reduced.dims[0];
+    std::shift_left(columns.reduced.dims, columns.reduced.dims + columns.reduced.rank--, 1);
+    return run_reduction<Inputs>(queue, columns, compiled, launch, /*one_result=*/true);
+  }
   // Offsets are 64 bits wide in these kernels, so only the numbers of positions have to be cut down.
   for_each_32_bit_piece(call.kept, Capacity, [&](const BasicLoop<Capacity>& kept) {
     const auto for_each_plan = [&](const auto& body) {
@@ -27,19 +34,21 @@ void run_reduction(const Queue& queue, const BasicReduceCall<Capacity>& call, co
     int64_t splits = 0;
     for_each_plan([&](const ReducePlan<Inputs>& plan) { splits += plan.splits; });
     const int64_t split_bytes = kept.numel() * compiled.state_bytes;
-    const Memory partials = splits > 1 ? queue.allocate(splits * split_bytes) : Memory();
+    const bool merges = splits > 1 || one_result;
+    const Memory partials = merges ? queue.allocate(splits * split_bytes) : Memory();
 
     auto targets = plan_targets<Inputs>(kept, call.inputs(), call.parameters);
     char* next_partials = partials.data();
     for_each_plan([&](const ReducePlan<Inputs>& plan) {
       targets.partials = next_partials;
       std::visit([&](const auto& layout) { launch(Grid{plan.blocks, plan.splits}, layout, targets); }, plan.layout);
-      if (splits > 1) next_partials += plan.splits * split_bytes;
+      if (merges) next_partials += plan.splits * split_bytes;
     });
-    if (splits == 1) return;
+    if (!merges) return;
     auto merged = plan_targets<1>(kept, call.inputs(), call.parameters);
     merged.partials = partials.data();
-    const MergePlan merge = plan_merge(kept.numel(), splits);
+    if (one_result) merged.count = 1;
+    const MergePlan merge = plan_merge(merged.count, splits * kept.numel() / merged.count);
     queue.launch(compiled.merge, {merge.blocks}, merge.layout, merged);
   });
 }

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "src/core/program.h"
+#include "src/cuda/grid.h"
 #include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
@@ -58,7 +59,7 @@ class Planner {
   bool kept_is_faster() const {
     const int64_t kept_stride = kept_.dims[0].strides[lead_];
     const int64_t reduced_stride = reduced_.dims[0].strides[lead_];
-    return kept_.dims[0].size > 1 && kept_stride != 0 && fits_packs(kept_.dims[0]) &&
+    return kept_.dims[0].size > 1 && kept_stride != 0 && !has_slender_panels() && fits_packs(kept_.dims[0]) &&
            (kept_stride < reduced_stride || reduced_stride == 0 || reduced_.numel() == 1);
   }
 
@@ -123,12 +124,16 @@ class Planner {
     constexpr int64_t kSegmentBytes = 512;
     const int64_t rows = reduced_.numel();
     const int64_t useful_lanes = std::min(power_above(groups_per_line), kSegmentBytes / (width * bytes_of(lead_)));
-    const int64_t sharers =
+    int64_t sharers =
         std::min(std::max<int64_t>(kBlockThreads / useful_lanes, 1), floor_power_of_two(run.size / kLoadsPerThread));
+    // Sharers have to merge, which buys nothing once the groups alone keep the GPU busy.
+    constexpr int64_t kBusyThreads = 2 * kBlocksToFillGpu * kBlockThreads;
+    const int64_t groups = kept_.numel() / line.size * groups_per_line;
+    if (useful_lanes >= kWarpThreads / 2) sharers = std::min(sharers, floor_power_of_two(kBusyThreads / groups));
     const int64_t lanes = kBlockThreads / sharers;
     layout.lanes_log2 = log2_of(lanes);
 
-    const int64_t blocks = ceil_div(kept_.numel() / line.size * groups_per_line, lanes);
+    const int64_t blocks = ceil_div(groups, lanes);
     const int64_t splits = count_splits(blocks, kernels::resident_column_blocks(state_bytes), rows / sharers);
     layout.rows = deal(rows, splits, sharers);
     return {layout, blocks, splits};
@@ -137,6 +142,17 @@ class Planner {
  private:
   int inputs() const { return Inputs == 1 ? 1 : reduced_.operands; }
   int64_t bytes_of(int input) const { return static_cast<int64_t>(elementSize(reduced_.dtypes[input])); }
+
+  /// Whether the rows of a few neighbouring results are under a sector each, and too few to share among a warp. Each
+  /// lane of the column kernel would then read a cache line of its own.
+  bool has_slender_panels() const {
+    constexpr int64_t kSectorBytes = 32;
+    const int64_t columns = kept_.dims[0].size;
+    const int64_t row_bytes = columns * bytes_of(lead_);
+    return columns < kLoadsPerThread && row_bytes < kSectorBytes &&
+           reduced_.dims[0].strides[lead_] < 2 * kSectorBytes && reduced_.dims[0].size >= kLoadsPerThread &&
+           reduced_.numel() * row_bytes < 64 * kSectorBytes;
+  }
 
   bool fits_packs(const Dim& dim) const {
     return std::all_of(dim.strides, dim.strides + inputs(), [](int64_t stride) { return stride <= kMaxPackStride; });

@@ -25,6 +25,13 @@ struct MergePlan {
 
 // The loops are those of a ReduceCall, and their positions fit 32 bits.
 
+/// Whether there is one result, of many runs that are each too short to repay locating them one element at a time.
+template <int Capacity>
+bool is_total_of_short_runs(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced) {
+  constexpr int64_t kManyElements = 1 << 18;
+  return reduced.dims[0].size < kernels::kWarpThreads && kept.numel() == 1 && reduced.numel() >= kManyElements;
+}
+
 /// `kept` has that many `inputs` before its results.
 template <int Inputs, int Capacity>
 kernels::ReduceTargets<Inputs> plan_targets(const BasicLoop<Capacity>& kept, int inputs,

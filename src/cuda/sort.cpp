@@ -136,7 +136,16 @@ void CudaBackend::sort(const Site& site, const SortCall& call) {
 
 void CudaBackend::search(const Site& site, const SearchCall& call) {
   const Queue queue(site);
-  const int64_t samples = call.values_per_row == call.count ? kernels::SearchLayout::kMostSamples : 1;
+  const auto bytes = static_cast<int64_t>(elementSize(call.dtype));
+  const int64_t key_bytes = std::max<int64_t>(bytes, sizeof(uint32_t));
+  // A block that takes several tiles repays more samples.
+  constexpr int64_t kMostTilesPerBlock = 8;
+  constexpr int64_t kSamplesPerTile = 1024;
+  const int64_t tiles = ceil_div(call.count, kernels::SearchLayout::kTileValues);
+  const int64_t tiles_per_block = std::clamp<int64_t>(tiles / kBlocksToFillGpu, 1, kMostTilesPerBlock);
+  const int64_t samples = call.values_per_row == call.count
+                              ? std::min(tiles_per_block * kSamplesPerTile, kPlainSharedBytes / key_bytes)
+                              : 1;
   const kernels::SearchLayout layout{call.sorted,
                                      call.length,
                                      call.values,
@@ -147,8 +156,8 @@ void CudaBackend::search(const Site& site, const SearchCall& call) {
                                      static_cast<int32_t>(std::bit_width<uint64_t>(call.length / samples)),
                                      call.right,
                                      call.output_dtype == kLong};
-  queue.launch(sort_kernels(static_cast<int64_t>(elementSize(call.dtype))).search,
-               {ceil_div(call.count, layout.kPerThread * kBlockThreads)}, layout);
+  queue.launch(sort_kernels(bytes).search,
+               {ceil_div(tiles, tiles_per_block), 1, (call.length >> layout.span_log2) * key_bytes}, layout);
 }
 
 }  // namespace tensor::cuda

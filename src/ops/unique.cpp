@@ -1,4 +1,5 @@
-// Runs of equal neighbours, found with a comparison, a compaction and a scan.
+// Runs of equal neighbours. Their values alone take one pass; counts and inverses a comparison, a compaction and a
+// scan.
 
 #include "src/ops/map.h"
 #include "src/ops/mask.h"
@@ -21,7 +22,22 @@ Tensor run_starts(const char* op, const Tensor& self, int64_t dim) {
   return starts;
 }
 
+Tensor drop_repeats(const char* op, const Tensor& vector) {
+  const Site site{op, vector.device()};
+  if (site.device.is_cuda()) check_may_wait(op);
+  const Tensor dense = vector.contiguous();
+  const int64_t size = dense.numel();
+  const Tensor kept = dense.new_empty({size});
+  const int64_t count =
+      backend(site).drop_repeats(site, {impl_of(op, dense).data(), dense.dtype(), size, impl_of(op, kept).data()});
+  kept.resize_({count});
+  // A result holds on to at most twice its own memory.
+  return 2 * count < size ? kept.clone() : kept;
+}
+
 Triple merge_runs(const char* op, const Tensor& self, int64_t dim, bool return_inverse, bool return_counts) {
+  if (self.dim() == 1 && self.numel() > 0 && !return_inverse && !return_counts)
+    return {drop_repeats(op, self), self.new_empty({0}, kLong), self.new_empty({0}, kLong)};
   const Tensor starts = run_starts(op, self, dim);
   Tensor values;
   Tensor counts = starts.new_empty({0}, kLong);

@@ -17,7 +17,12 @@ TENSOR_INLINE State merge_line(const T* line, int64_t length, State neutral, con
 #pragma omp simd
       for (int i = 0; i < kStrands; ++i) strands[i] = merge(strands[i], term(line[done + i]));
     }
-    for (const State strand : strands) total = merge(total, strand);
+#pragma GCC unroll 4
+    for (int half = kStrands / 2; half > 0; half /= 2) {
+#pragma omp simd
+      for (int i = 0; i < half; ++i) strands[i] = merge(strands[i], strands[i + half]);
+    }
+    total = strands[0];
   }
   for (; done < length; ++done) total = merge(total, term(line[done]));
   return total;
@@ -34,17 +39,22 @@ double sum_line(const T* line, int64_t length, const Term& term) {
   return merge_line(line, length, 0.0, term, [](double a, double b) { return a + b; });
 }
 
+/// The result may be the values.
+template <class T, class Function>
+TENSOR_INLINE void map_lanes(const T* values, int64_t count, T* result, const Function& function) {
+  constexpr int64_t kLanes = Lanes<T>::kCount;
+  int64_t first = 0;
+  for (; first + kLanes <= count; first += kLanes)
+    function(Lanes<T>::load(values + first, kLanes)).store(result + first, kLanes);
+  if (first < count) function(Lanes<T>::load(values + first, count - first)).store(result + first, count - first);
+}
+
 template <class T>
 void softmax(bool logarithm, const T* line, int64_t length, T* result, T* spare) {
   const T peak = merge_line(
       line, length, -math::kInfinity<T>, [](T value) { return value; }, [](T a, T b) { return a > b ? a : b; });
   T* powers = logarithm ? spare : result;
-  const auto step = [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
-    exp(Lanes<T>::load(line + first, lanes) - Lanes<T>(peak)).store(powers + first, lanes);
-  };
-  int64_t first = 0;
-  for (; first + Lanes<T>::kCount <= length; first += Lanes<T>::kCount) step(first, Lanes<T>::kCount);
-  if (first < length) step(first, length - first);
+  map_lanes(line, length, powers, [&](Lanes<T> value) { return exp(value - Lanes<T>(peak)); });
   const double sum = sum_line(powers, length, [](double power) { return power; });
   const auto factor = static_cast<T>(logarithm ? std::log(sum) : 1 / sum);
   for (int64_t i = 0; i < length; ++i) result[i] = logarithm ? line[i] - peak - factor : powers[i] * factor;
@@ -82,8 +92,81 @@ void normalise(math::Normalisation kind, const math::NormalisedLines& lines, voi
   }
 }
 
+/// The columns of a dense matrix, each in a lane of its own.
+template <class T>
+class Columns {
+ public:
+  explicit Columns(const math::NormalisedLines& lines) : lines_(lines), values_(reinterpret_cast<T*>(lines.result)) {}
+
+  void softmax(bool logarithm, T* spare) const {
+    T peaks[kMostLinesAcross];
+    double sums[kMostLinesAcross];
+    for_each_line([&](int64_t line) { peaks[line] = -math::kInfinity<T>, sums[line] = 0; });
+    for_each(values_, [&](T value, int64_t line) { peaks[line] = peaks[line] > value ? peaks[line] : value; });
+    for_each(values_, [&](T& value, int64_t line) { value -= peaks[line]; });
+    T* powers = logarithm ? spare : values_;
+    map_lanes(values_, lines_.length * lines_.inner, powers, [](Lanes<T> value) { return exp(value); });
+    for_each(powers, [&](T power, int64_t line) { sums[line] += power; });
+    T factors[kMostLinesAcross];
+    for_each_line([&](int64_t line) { factors[line] = static_cast<T>(logarithm ? sums[line] : 1 / sums[line]); });
+    if (!logarithm) return for_each(values_, [&](T& power, int64_t line) { power *= factors[line]; });
+    map_lanes(factors, lines_.inner, factors, [](Lanes<T> sum) { return log(sum); });
+    for_each(values_, [&](T& value, int64_t line) { value -= factors[line]; });
+  }
+
+  void standardise(bool centres) const {
+    const math::NormalisedLines lines = lines_;
+    double sums[kMostLinesAcross];
+    for_each_line([&](int64_t line) { sums[line] = 0; });
+    if (centres) {
+      for_each(values_, [&](T value, int64_t line) { sums[line] += value; });
+      for_each_line([&](int64_t line) { sums[line] /= static_cast<double>(lines.length); });
+      for_each(values_, [&](T& value, int64_t line) { value = math::Centre<T>(sums[line]).offset_of(value); });
+      for_each_line([&](int64_t line) { sums[line] = 0; });
+    }
+    for_each(values_, [&](double offset, int64_t line) { sums[line] += offset * offset; });
+    T scales[kMostLinesAcross];
+    for_each_line([&](int64_t line) { scales[line] = math::inverse_spread<T>(sums[line], lines); });
+    for (int64_t row = 0; row < lines.length; ++row) {
+      const T weight = lines.weight != nullptr ? reinterpret_cast<const T*>(lines.weight)[row] : 1;
+      // Adding -0 changes no float.
+      const T bias = lines.bias != nullptr ? reinterpret_cast<const T*>(lines.bias)[row] : static_cast<T>(-0.0);
+      T* values = values_ + row * lines.inner;
+      for_each_line([&](int64_t line) { values[line] = values[line] * scales[line] * weight + bias; });
+    }
+  }
+
+ private:
+  template <class Body>
+  TENSOR_INLINE void for_each_line(const Body& body) const {
+    const int64_t count = lines_.inner;
+#pragma omp simd
+    for (int64_t line = 0; line < count; ++line) body(line);
+  }
+
+  template <class Body>
+  TENSOR_INLINE void for_each(T* values, const Body& body) const {
+    for (int64_t row = 0; row < lines_.length; ++row, values += lines_.inner)
+      for_each_line([&](int64_t line) { body(values[line], line); });
+  }
+
+  const math::NormalisedLines& lines_;
+  T* values_;
+};
+
+template <class T>
+void normalise_across(math::Normalisation kind, const math::NormalisedLines& lines, void* spare) {
+  using enum math::Normalisation;
+  const Columns<T> columns(lines);
+  (kind == kSoftmax || kind == kLogSoftmax) ? columns.softmax(kind == kLogSoftmax, static_cast<T*>(spare))
+                                            : columns.standardise(kind == kLayerNorm);
+}
+
 }  // namespace
 
-NormaliseKernel normalise_kernel(ScalarType dtype) { return dtype == kFloat ? normalise<float> : normalise<double>; }
+NormaliseKernel normalise_kernel(ScalarType dtype, bool across) {
+  if (across) return dtype == kFloat ? normalise_across<float> : normalise_across<double>;
+  return dtype == kFloat ? normalise<float> : normalise<double>;
+}
 
 }  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

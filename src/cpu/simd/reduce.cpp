@@ -4,10 +4,23 @@
 #include <array>
 
 #include "kernels/math/reducers.h"
+#include "kernels/math/running.h"
 #include "src/cpu/kernels.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
+
+struct LaneResults {
+  char* values[math::kMaxResults];
+  ScalarType* dtypes;
+  int64_t lane;
+
+  template <class T>
+  TENSOR_INLINE void set(int which, T value) const {
+    reinterpret_cast<math::Term<T>*>(values[which])[lane] = value;
+    dtypes[which] = math::kDtypeOf<math::Term<T>>;
+  }
+};
 
 template <class State, class T>
 struct Loops {
@@ -39,7 +52,10 @@ struct Loops {
     auto* states = static_cast<State*>(erased);
     int64_t row = 0;
     if (lanes == kLanesAlong && rows.row_bytes == kLanesAlong * sizeof(T)) {
-      for (; row + 8 <= rows.count; row += 8) push_rows<8, kLanesAlong>(states, lanes, rows, row);
+      for (; row + 8 <= rows.count; row += 8) {
+        prefetch_ahead(rows.data + row * rows.row_bytes, 8 * kLanesAlong * sizeof(T));
+        push_rows<8, kLanesAlong>(states, lanes, rows, row);
+      }
     }
     for (; row + 4 <= rows.count; row += 4) push_rows<4, 0>(states, lanes, rows, row);
     for (; row < rows.count; ++row) push_rows<1, 0>(states, lanes, rows, row);
@@ -51,12 +67,14 @@ struct Loops {
     }
   }
 
-  static void finish(const void* states, int64_t lanes, const math::ReduceParameters& parameters, math::Results results,
-                     const int64_t* strides) {
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      static_cast<const State*>(states)[lane].finish(parameters, results);
-      for (int i = 0; i < math::kMaxResults; ++i) results.address[i] += strides[i];
-    }
+  static void finish(const void* states, int64_t lanes, const math::ReduceParameters& given, WideResults& results) {
+    const math::ReduceParameters parameters = given;
+    WideResults own = results;
+#pragma GCC ivdep
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      static_cast<const State*>(states)[lane].finish(parameters,
+                                                     LaneResults{{own.values[0], own.values[1]}, own.dtypes, lane});
+    results = own;
   }
 };
 

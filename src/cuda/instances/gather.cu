@@ -1,3 +1,4 @@
+#include "kernels/index/buckets.cuh"
 #include "kernels/index/direct.cuh"
 #include "kernels/index/keys.cuh"
 #include "kernels/index/runs.cuh"
@@ -14,6 +15,11 @@ const void* direct_kernel(int64_t word_bytes, bool gathers) {
 
 const void* staged_gather_kernel(int64_t element_bytes) {
   return look_up_integer(element_bytes, [&]<class Word>() { return address_of(kernels::gather_staged<Word>); });
+}
+
+BucketKernels bucket_kernels(int64_t element_bytes) {
+  return {address_of(kernels::count_buckets),
+          look_up_bits(element_bytes, [&]<class Word>() { return address_of(kernels::fill_buckets<Word>); })};
 }
 
 const void* locate_kernel() { return address_of(kernels::locate_slots); }

@@ -1,4 +1,5 @@
 #include "kernels/mask/compact.cuh"
+#include "kernels/mask/repeats.cuh"
 #include "src/cuda/instances/table.cuh"
 
 namespace tensor::cuda {
@@ -10,6 +11,10 @@ const void* masked_move_kernel(int64_t element_bytes, bool packs) {
   return look_up_integer(element_bytes, [&]<class Word>() {
     return packs ? address_of(kernels::move_masked<Word, true>) : address_of(kernels::move_masked<Word, false>);
   });
+}
+
+const void* repeats_kernel(int64_t element_bytes) {
+  return look_up_bits(element_bytes, [&]<class Bits>() { return address_of(kernels::drop_repeats<Bits>); });
 }
 
 }  // namespace tensor::cuda

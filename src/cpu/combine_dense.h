@@ -1,0 +1,203 @@
+#pragma once
+
+// A reducing scatter with a state for every slot of a few lines at a time.
+
+#include <memory>
+#include <vector>
+
+#include "src/cpu/combiner.h"
+#include "src/cpu/parallel.h"
+#include "tensor/cpu.h"
+
+namespace tensor::cpu {
+
+template <class Running, class T>
+class DenseCombiner : Combiner<Running, T> {
+  using Base = Combiner<Running, T>;
+  using Base::call_;
+  using Base::site_;
+  using typename Base::State;
+
+ public:
+  DenseCombiner(const Site& site, const ScatterCall& call) : Base(site, call), slots_(call.axis.size) {
+    constexpr int64_t kShortLine = 64;
+    constexpr int64_t kLinesPerCacheLine = 16;
+    const Loop& lines = call.lines;
+    const int64_t length = std::max(slots_, call.picks.size);
+    // A few short lines are too little for a task, so their neighbours along a longer dimension go together.
+    const bool narrow = lines.dims[0].size < kWideRow;
+    lane_dim_ = narrow && length < kShortLine ? longest_dim(lines, 0) : 0;
+    along_picks_ = lane_dim_ == 0 && call.picks_are_fast();
+    const int64_t wanted =
+        along_picks_ || lane_dim_ != 0
+            ? kBufferElements / length
+            : std::max(std::min(kCachedStates / slots_, lines.numel() / kFewestTasks) & -kLinesPerCacheLine,
+                       kLinesPerCacheLine);
+    width_ = std::clamp<int64_t>(wanted, 1, std::min(lines.dims[lane_dim_].size, kMostLinesTogether));
+  }
+
+  bool suits() const {
+    // Sorting the one index of long rows is cheap, and then their states stay in the cache.
+    const bool rows = !along_picks_ && call_.row_length() >= 4 * kWideRow;
+    return slots_ <= kSlotsPerPick * call_.picks.size && (!rows || slots_ * width_ <= kCachedStates);
+  }
+
+  void run() const {
+    const Tiling tiling(call_.lines, {lane_dim_ == 0 ? 1 : call_.lines.dims[0].size, width_}, lane_dim_,
+                        lane_dim_ == 0 ? 1 : 0);
+    // Few lines are shared out by picks, in a way that does not depend on the threads, or else by slots.
+    const int64_t picks_per_chunk = std::max(kSlotsPerPick * slots_, kElementsPerTask / width_);
+    const int64_t chunks = std::min(4 * kFewestTasks / tiling.count(), call_.picks.size / picks_per_chunk);
+    if (chunks > 1) return run_in_chunks(tiling, chunks);
+    const int64_t ranges = std::clamp<int64_t>(
+        std::min(get_num_threads() / tiling.count(), slots_ * width_ / (kCachedStates / 4)), 1, slots_);
+    parallel_for(tiling.count() * ranges, call_.numel() * kCost, [&](int64_t first, int64_t last) {
+      SlotFinder finder(call_.axis);
+      const Memory room = allocate_states(ceil_div(slots_, ranges));
+      auto* states = reinterpret_cast<State*>(room.data());
+      for (int64_t task = first; task < last; ++task) {
+        const Tiling::Tile tile(tiling, task / ranges);
+        const SlotRange own{slots_ * (task % ranges) / ranges, slots_ * (task % ranges + 1) / ranges};
+        for (int64_t row = 0; row < tile.extent().rows; ++row) {
+          const Strip strip = strip_of(tile, row);
+          accumulate(strip, 0, call_.picks.size, own, states, finder);
+          finish_strip(strip, own, states);
+        }
+      }
+      throw_if_fault(site_.op, finder.fault());
+    });
+  }
+
+ private:
+  /// As much as a core's second-level cache holds.
+  static constexpr int64_t kCachedStates = (1 << 20) / sizeof(State);
+  static constexpr int64_t kFewestTasks = 16;
+  /// Of a pick, in steps of a plain loop.
+  static constexpr int64_t kCost = 4;
+
+  /// Lines side by side. The blocks have a column for each, and a row for each pick or slot.
+  struct Strip {
+    Block values;
+    Block table;
+    Block index;
+    int64_t width;
+  };
+
+  Strip strip_of(const Tiling::Tile& tile, int64_t row) const {
+    const auto block = [&](int operand, int64_t stride) {
+      Block lines = tile.block(operand).at(row, 0);
+      lines.row_stride = stride;
+      return lines;
+    };
+    return {block(kValues, call_.picks.strides[kValues]), block(kTable, call_.axis.stride),
+            block(kIndex, call_.picks.strides[kIndex]), tile.extent().columns};
+  }
+
+  Memory allocate_states(int64_t slots) const {
+    return cpu_backend().allocate(site_, (slots * width_ + kSpareSlots) * static_cast<int64_t>(sizeof(State)));
+  }
+
+  /// Calls `body(row, column, extent)` for pieces of an extent that fit a buffer, in order. With `along_picks_` those
+  /// are of its transpose.
+  template <class Body>
+  void for_each_piece(Extent whole, const Body& body) const {
+    if (along_picks_) std::swap(whole.rows, whole.columns);
+    const int64_t columns = std::min(whole.columns, kBufferElements);
+    const int64_t rows = kBufferElements / columns;
+    for (int64_t row = 0; row < whole.rows; row += rows) {
+      for (int64_t column = 0; column < whole.columns; column += columns)
+        body(row, column, Extent{std::min(rows, whole.rows - row), std::min(columns, whole.columns - column)});
+    }
+  }
+
+  Block oriented(const Block& block) const { return along_picks_ ? block.transposed() : block; }
+
+  /// Leaves in `states` what the picks from `first` to `last` give to the slots in `own`.
+  void accumulate(const Strip& strip, int64_t first, int64_t last, SlotRange own, State* states,
+                  SlotFinder& finder) const {
+    std::uninitialized_fill_n(states, own.size() * strip.width + kSpareSlots, State());
+    const Block values = oriented(strip.values.at(first, 0));
+    const Block index = oriented(strip.index.at(first, 0));
+    const Stage stage(0);
+    for_each_piece({last - first, strip.width}, [&](int64_t row, int64_t column, Extent extent) {
+      const T* terms = this->read(stage, values.at(row, column), extent);
+      const int64_t start = along_picks_ ? row * own.size() : 0;
+      with_index_type(index.dtype, [&]<class Index>() {
+        push_block<Index>(terms, index.at(row, column), extent, own, states + start, own.size() * strip.width - start,
+                          finder);
+      });
+    });
+  }
+
+  /// A pick of another range goes to one of the states from `spare` on, which needs no branch.
+  template <class Index>
+  void push_block(const T* terms, const Block index, Extent extent, SlotRange own, State* states, int64_t spare,
+                  SlotFinder& shared_finder) const {
+    SlotFinder find = shared_finder;
+    const auto factor = this->factor_;
+    const auto push_each = [&](int64_t row_step, int64_t column_step, int64_t slot_step) {
+      for (int64_t row = 0, i = 0; row < extent.rows; ++row) {
+        for (int64_t column = 0; column < extent.columns; ++column, ++i) {
+          const int64_t slot = find(load<Index>(index.at(row, column).data));
+          const int64_t place = row * row_step + column * column_step + (slot - own.first) * slot_step;
+          math::push_scaled<Running, T>(states[either(own.has(slot), place, spare + (i & (kSpareSlots - 1)))], terms[i],
+                                        factor);
+        }
+      }
+    };
+    if (along_picks_) {
+      push_each(own.size(), 0, 1);
+    } else if (index.column_stride != 0 || (extent.columns < kWideRow && own.size() < slots_)) {
+      push_each(0, 1, extent.columns);
+    } else {
+      for (int64_t row = 0; row < extent.rows; ++row, terms += extent.columns) {
+        const int64_t slot = find(load<Index>(index.at(row, 0).data));
+        if (own.has(slot)) this->push_row(states + (slot - own.first) * extent.columns, terms, extent.columns);
+      }
+    }
+    shared_finder = find;
+  }
+
+  void finish_strip(const Strip& strip, SlotRange own, const State* states) const {
+    const Block table = oriented(strip.table.at(own.first, 0));
+    for_each_piece({own.size(), strip.width}, [&](int64_t row, int64_t column, Extent extent) {
+      this->finish(std::exchange(states, states + extent.numel()), table.at(row, column), extent);
+    });
+  }
+
+  void run_in_chunks(const Tiling& tiling, int64_t chunks) const {
+    const SlotRange all{0, slots_};
+    std::vector<Memory> parts(tiling.count() * chunks);
+    const auto states = [&](int64_t task) { return reinterpret_cast<State*>(parts[task].data()); };
+    std::vector<SlotFinder> finders(parts.size(), SlotFinder(call_.axis));
+    parallel_for(std::ssize(parts), call_.numel() * kCost, [&](int64_t first, int64_t last) {
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t chunk = task % chunks;
+        parts[task] = allocate_states(slots_);
+        accumulate(strip_of({tiling, task / chunks}, 0), call_.picks.size * chunk / chunks,
+                   call_.picks.size * (chunk + 1) / chunks, all, states(task), finders[task]);
+      }
+    });
+    for (int64_t tile = 0; tile < tiling.count(); ++tile) {
+      const Strip strip = strip_of({tiling, tile}, 0);
+      State* total = states(tile * chunks);
+      parallel_for(slots_ * strip.width, slots_ * strip.width * chunks, [&](int64_t first, int64_t last) {
+        for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+          const State* other = states(tile * chunks + chunk);
+          for (int64_t i = first; i < last; ++i) total[i].merge(other[i]);
+        }
+      });
+      finish_strip(strip, all, total);
+    }
+    for (const SlotFinder& finder : finders) throw_if_fault(site_.op, finder.fault());
+  }
+
+  int64_t slots_;
+  /// The dimension of the lines along which `width_` of them go together.
+  int lane_dim_;
+  int64_t width_;
+  /// Whether the states of one line are neighbours, and not those of one slot.
+  bool along_picks_;
+};
+
+}  // namespace tensor::cpu

@@ -1,0 +1,81 @@
+#pragma once
+
+// What the two ways of running a reducing scatter share.
+
+#include "src/cpu/block.h"
+#include "src/cpu/slots.h"
+#include "src/cpu/typed.h"
+
+namespace tensor::cpu {
+
+/// The most lines that are worked on side by side.
+inline constexpr int64_t kMostLinesTogether = 256;
+/// Narrower rows do not repay a call to a vector loop.
+inline constexpr int64_t kWideRow = 8;
+/// Going through more slots than this for each pick costs more than sorting the picks.
+inline constexpr int64_t kSlotsPerPick = 8;
+
+template <class Running, class T>
+class Combiner {
+ public:
+  Combiner(const Site& site, const ScatterCall& call)
+      : site_(site), call_(call), dtype_(call.lines.dtypes[kTable]), factor_(call.factor.as<Term>()) {}
+
+ protected:
+  using State = typename Running::template State<T>;
+  using Term = math::Term<T>;
+
+  const T* read(const Stage& stage, const Block& block, Extent extent) const {
+    return reinterpret_cast<const T*>(stage.read(block, extent, dtype_, math::kDtypeOf<T>));
+  }
+
+  T read(const char* address) const {
+    T value{};
+    math::dispatch(dtype_, [&]<class Stored>() { value = math::convert<T>(load<Stored>(address)); });
+    return value;
+  }
+
+  void push_row(State* __restrict states, const T* values, int64_t width) const {
+    const Term factor = factor_;
+    for (int64_t i = 0; i < width; ++i) math::push_scaled<Running, T>(states[i], values[i], factor);
+  }
+
+  void finish(State state, char* slot) const {
+    state.push(read(slot), 0);
+    math::store_as(dtype_, slot, state.value());
+  }
+
+  /// Rounds a dense array of states into a block of the table.
+  void finish(const State* states, const Block& table, Extent extent) const {
+    const Stage writer(1);
+    const T* __restrict own = read(Stage(0), table, extent);
+    auto* __restrict results = reinterpret_cast<Term*>(writer.buffer());
+    math::UnsignedOfSize<sizeof(T)> nans = 0;
+    for (int64_t i = 0; i < extent.numel(); ++i) nans |= math::is_nan(own[i]) ? 1 : 0;
+    if (nans != 0) return finish_touched(states, table, extent);
+    for (int64_t i = 0; i < extent.numel(); ++i) {
+      State state = states[i];
+      state.push(own[i], 0);
+      results[i] = state.value();
+    }
+    writer.write(table, extent, writer.buffer(), math::kDtypeOf<Term>, dtype_);
+  }
+
+  const Site& site_;
+  const ScatterCall& call_;
+  ScalarType dtype_;
+  Term factor_;
+
+ private:
+  /// A NaN is the one element whose bits may change on the way through a state that nothing has reached.
+  void finish_touched(const State* states, const Block& table, Extent extent) const {
+    const auto untouched = math::bit_cast<uint64_t, Term>(State().value());
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      for (int64_t column = 0; column < extent.columns; ++column, ++states) {
+        if (math::bit_cast<uint64_t, Term>(states->value()) != untouched) finish(*states, table.at(row, column).data);
+      }
+    }
+  }
+};
+
+}  // namespace tensor::cpu

@@ -1,0 +1,94 @@
+// Gathers and scatters whose tables outgrow the cache, and which are therefore reordered or shared out.
+
+#include "tests/support/forms.h"
+
+namespace tensor::test {
+namespace {
+
+/// Small whole numbers, whose sums every dtype and every order of adding get exactly right.
+Tensor small_numbers(IntArrayRef sizes, const Generator& generator) { return randint(-3, 4, sizes, generator); }
+
+Tensor plain_scatter(const Tensor& table, const Tensor& index, const Tensor& values, bool sums) {
+  Tensor result = table.clone();
+  auto* slots = result.data_ptr<int64_t>();
+  const auto* entries = index.data_ptr<int64_t>();
+  const auto* terms = values.data_ptr<int64_t>();
+  for (int64_t pick = 0, picks = index.numel(); pick < picks; ++pick) {
+    int64_t& slot = slots[entries[pick]];
+    slot = sums ? slot + terms[pick] : std::max(slot, terms[pick]);
+  }
+  return result;
+}
+
+}  // namespace
+
+TEST_ON_DEVICES("reducing scatters into one long line", "[index]") {
+  const Generator generator(1);
+  for (const auto& [slots, picks] : {std::pair<int64_t, int64_t>{1 << 22, 1 << 20},
+                                     {(1 << 22) + 1, 1 << 20},
+                                     {(1 << 22) + 1, (1 << 20) + 1},
+                                     {8'400'001, 2'300'001}}) {
+    const Tensor table = small_numbers({slots}, generator);
+    const Tensor values = small_numbers({picks}, generator);
+    const Tensor index = randint(slots, {picks}, generator);
+    index.slice(0, 0, 30).fill_(slots - 1);
+    // Most of a stretch goes to one bucket, and a whole tile to one slot.
+    index.slice(0, 100000, 300000).remainder_(70000);
+    index.slice(0, 400000, 405000).fill_(7);
+    values.slice(0, 400000, 405000).zero_();
+    const Tensor sums = plain_scatter(table, index, values, /*sums=*/true);
+    const Tensor greatest = plain_scatter(table, index, values, /*sums=*/false);
+    for (const ScalarType dtype : {kChar, kHalf, kFloat, kDouble}) {
+      const Deterministic mode(dtype == kFloat);
+      CAPTURE(slots, picks, dtype);
+      const Tensor self = table.to(device, dtype);
+      const Tensor entries = index.to(device, dtype == kHalf ? kInt : kLong);
+      const Tensor source = stack({values, values}, 1).to(device, dtype).select(1, 1);
+      CHECK(self.index_add(0, entries, source).to(kCPU, kLong).equal(sums));
+      CHECK(self.scatter_reduce(0, entries, source, "amax").to(kCPU, kLong).equal(greatest));
+    }
+  }
+}
+
+TEST_ON_DEVICES("a long line takes a number, indices from its end and bad ones", "[index]") {
+  constexpr int64_t kSlots = 4'500'000;
+  const Tensor index = arange(0, kSlots, 2, device);
+  const Tensor table = zeros({kSlots}, device);
+  table.scatter_(0, index, 3, "add");
+  check_values(table.view({-1, 2}).sum(0), {1.5 * kSlots, 0});
+  const Tensor from_end = index - kSlots;
+  from_end[5] = -kSlots - 1;
+  CHECK_FAULT(table.index_put_({from_end}, full_like(from_end, -3, kFloat), true), "index -4500001 is out of range");
+  check_values(table.nonzero(), {10});
+}
+
+TEST_ON_DEVICES("gathers and scatters across many long lines", "[index]") {
+  const Generator generator(2);
+  for (const Sizes& sizes : {Sizes{4096, 1024}, Sizes{4096, 1025}, Sizes{2001, 3, 1501}}) {
+    const int64_t length = sizes[0];
+    Sizes across = sizes;
+    across[0] = 1;
+    const Tensor table = arange(count_of(sizes), dtype(kInt).device(device)).view(sizes);
+    // Each line is rotated by an amount of its own.
+    const Tensor lines = table.narrow(0, 0, 1);
+    const Tensor index = (table.div(lines.numel(), "floor") + randint(length, across, generator).to(device)) % length;
+    const Tensor expected = (index * lines.numel() + lines).to(kInt);
+    for (const Tensor& entries : {index, index.transpose(0, -1).contiguous().transpose(0, -1)}) {
+      CHECK(table.gather(0, entries).equal(expected));
+      CHECK(zeros_like(table).scatter_(0, entries, expected).equal(table));
+      CHECK(ones_like(table).scatter_add_(0, entries, expected).equal(table + 1));
+    }
+  }
+}
+
+TEST_ON_DEVICES("an indexed sum leaves the bits of the other slots alone", "[index]") {
+  const Tensor bits = make({0x7C01, 0x3C00, -1, -0x8000}, kShort, device, {1000});
+  for (const ScalarType dtype : {kHalf, kBFloat16, kFloat, kDouble}) {
+    const Tensor table = bits.clone().view(dtype);
+    const Tensor index = zeros({table.numel()}, kLong).to(device);
+    table.index_add_(0, index, ones_like(table));
+    CHECK(table.slice(0, 1).view(kShort).equal(bits.slice(0, table.element_size() / 2)));
+  }
+}
+
+}  // namespace tensor::test
