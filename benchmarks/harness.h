@@ -152,6 +152,8 @@ struct Running {
   std::string name;
   Tensors inputs;
   int64_t calls = 0;
+  /// Of the latest batch.
+  double seconds = 0;
   size_t bytes = 0;
 };
 
@@ -180,10 +182,11 @@ void add_case(const std::string& name, double target, const std::function<Tensor
       }
       for (const Tensor& input : run.inputs) run.bytes += input.nbytes();
       synchronize();
-      for (run.calls = 1; time_batch(call, run.inputs, run.calls) < batch_seconds;) run.calls *= 2;
+      for (run.calls = 1; (run.seconds = time_batch(call, run.inputs, run.calls)) < batch_seconds;) run.calls *= 2;
     }
-    while (state.KeepRunning())
-      state.SetIterationTime(time_batch(call, run.inputs, run.calls) / static_cast<double>(run.calls));
+    constexpr double kTooSlowToRepeat = 0.25;
+    if (run.seconds < kTooSlowToRepeat) run.seconds = time_batch(call, run.inputs, run.calls);
+    while (state.KeepRunning()) state.SetIterationTime(run.seconds / static_cast<double>(run.calls));
     state.counters["bytes"] = static_cast<double>(run.bytes);
     state.counters["target"] = target;
   };

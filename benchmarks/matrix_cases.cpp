@@ -3,10 +3,14 @@
 namespace bench {
 namespace {
 
+/// A CPU takes seconds over the large products, so it gets a quarter of each side.
+int64_t scaled(int64_t on_gpu) { return device().is_cuda() ? on_gpu : on_gpu / 4; }
+
 void add_matmul() {
-  BENCH_CASE("matmul/mm_f32", 2673, (randn(kF32, {4096, 4096}), randn(kF32, {4096, 4096})), a.matmul(b));
-  BENCH_CASE("matmul/mm_bf16", 1443, (randn(kBF16, {8192, 8192}), randn(kBF16, {8192, 8192})), a.matmul(b));
-  BENCH_CASE("matmul/mm_holed_f16", 270, (holed(kF16, 4095, 4093), holed(kF16, 4093, 4091)), a.matmul(b));
+  BENCH_CASE("matmul/mm_f32", 2673, (many(2, [] { return randn(kF32, {scaled(4096), scaled(4096)}); })), a.matmul(b));
+  BENCH_CASE("matmul/mm_bf16", 1443, (many(2, [] { return randn(kBF16, {scaled(8192), scaled(8192)}); })), a.matmul(b));
+  BENCH_CASE("matmul/mm_holed_f16", 270,
+             (holed(kF16, scaled(4095), scaled(4093)), holed(kF16, scaled(4093), scaled(4091))), a.matmul(b));
   BENCH_CASE("matmul/bmm_4x4_f32", 75, (randn(kF32, {1 << 20, 4, 4}), randn(kF32, {1 << 20, 4, 4})), a.matmul(b));
   BENCH_CASE("matmul/bmm_attention_bf16", 66, (randn(kBF16, {256, 512, 64}), randn(kBF16, {256, 512, 64}).mT()),
              a.matmul(b));

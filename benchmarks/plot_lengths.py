@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from compare import medians
+from svg import GRID, page, text
 
 OPERATIONS = {"sort": "sort", "topk": "topk, k = min(32, length / 2)", "mode": "mode"}
 COLOURS = {"libtorch": "#888888", "random": "#0072b2", "sorted": "#009e73", "equal": "#e69f00", "narrow": "#cc79a7"}
@@ -24,10 +25,6 @@ def measure(program: str, pattern: str, line: str | None, curves: Curves) -> Non
         curves[operation, line or data][int(length)] = run["real_time"] * 1e6 / elements
 
 
-def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "#222222") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
-
-
 def panel(left: int, operation: str, curves: Curves) -> list[str]:
     def x(length: float) -> float:
         return left + WIDTH * (math.log2(length) - 1) / (LONGEST_LOG2 - 1)
@@ -37,7 +34,7 @@ def panel(left: int, operation: str, curves: Curves) -> list[str]:
 
     parts = [text(left + WIDTH / 2, MARGIN - 10, OPERATIONS[operation])]
     for power in range(SLOWEST_LOG10 + 1):
-        parts.append(f'<path d="M{left} {y(10**power):.0f}h{WIDTH}" stroke="#dddddd"/>')
+        parts.append(f'<path d="M{left} {y(10**power):.0f}h{WIDTH}" stroke="{GRID}"/>')
         parts.append(text(left - 4, y(10**power) + 4, f"{10**power}", "end"))
     parts += [text(x(2**power), MARGIN + HEIGHT + 16, f"2^{power}") for power in range(4, LONGEST_LOG2 + 1, 4)]
     for line, colour in reversed(COLOURS.items()):
@@ -49,17 +46,13 @@ def panel(left: int, operation: str, curves: Curves) -> list[str]:
 def draw(curves: Curves) -> str:
     width = len(OPERATIONS) * (WIDTH + MARGIN + 12) + 16
     height = HEIGHT + 2 * MARGIN + 10
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" style="font: 11px sans-serif">',
-        f'<rect width="{width}" height="{height}" fill="white"/>',
-        text(width / 2, 14, "picoseconds for each element, against the length of the rows"),
-    ]
+    parts: list[str] = []
     for place, operation in enumerate(OPERATIONS):
         parts += panel(MARGIN + 6 + place * (WIDTH + MARGIN + 12), operation, curves)
     for place, (line, colour) in enumerate(COLOURS.items()):
         label = "libtorch, random" if line == "libtorch" else f"tensor, {line}"
         parts.append(text(width / 2 + (place - 2) * 130, height - 12, label, colour=colour))
-    return "\n".join([*parts, "</svg>\n"])
+    return page(width, height, "picoseconds for each element, against the length of the rows", parts)
 
 
 def main() -> None:

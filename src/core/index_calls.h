@@ -50,6 +50,8 @@ struct ScatterCall : IndexCall {
   math::Number factor = {};
   /// Whether the last of the picks of one slot has to win, and sums have to repeat bit for bit.
   bool deterministic = false;
+  /// Whether some slots, which no index names, are not the tensor's own and must not be written even as they are.
+  bool has_holes = false;
 };
 
 /// Turns several indices into one. Operand 0 gets the sum of each other operand's slot times its axis's stride, or

@@ -47,11 +47,13 @@ class Combiner {
 
   /// Rounds a dense array of states into a block of the table.
   void finish(const State* states, const Block& table, Extent extent) const {
+    if (call_.has_holes) return finish_touched(states, table, extent);
     const Stage writer(1);
     const T* __restrict own = read(Stage(0), table, extent);
     auto* __restrict results = reinterpret_cast<Term*>(writer.buffer());
     math::UnsignedOfSize<sizeof(T)> nans = 0;
     for (int64_t i = 0; i < extent.numel(); ++i) nans |= math::is_nan(own[i]) ? 1 : 0;
+    // A NaN is the one element whose bits may change on the way through a state that nothing has reached.
     if (nans != 0) return finish_touched(states, table, extent);
     for (int64_t i = 0; i < extent.numel(); ++i) {
       State state = states[i];
@@ -67,7 +69,6 @@ class Combiner {
   Term factor_;
 
  private:
-  /// A NaN is the one element whose bits may change on the way through a state that nothing has reached.
   void finish_touched(const State* states, const Block& table, Extent extent) const {
     const auto untouched = math::bit_cast<uint64_t, Term>(State().value());
     for (int64_t row = 0; row < extent.rows; ++row) {

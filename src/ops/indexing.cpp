@@ -195,7 +195,7 @@ void write(const Subscript& subscript, const Operand& given, bool accumulate) {
   const Picks picks(update.site(), table, lookup.place(), update.read(index), Picks::Shape::kSlices,
                     lookup.negatives());
   if (given.is_tensor()) values.tensor = values.tensor.reshape(picks.sizes());
-  picks.scatter(table.view(), values);
+  picks.scatter(table.view(), values, /*has_holes=*/merged.numel() != subscript.view.numel());
 }
 
 }  // namespace

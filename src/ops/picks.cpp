@@ -79,13 +79,14 @@ void Picks::gather(const View& values, const View& table) const {
   if (IndexCall call; plan(call, values, table)) backend(site_).gather(site_, call);
 }
 
-void Picks::scatter(const View& table, const ScatterValues& values) const {
+void Picks::scatter(const View& table, const ScatterValues& values, bool has_holes) const {
   ScatterCall call;
   if (!plan(call, values.tensor.defined() ? impl_of(site_.op, values.tensor).view() : View{}, table)) return;
   call.combine = values.combine;
   call.number = stored_number(values.number, table.dtype);
   call.factor = stored_number(values.factor, isFloatingType(table.dtype) ? kDouble : kLong);
   call.deterministic = is_deterministic();
+  call.has_holes = has_holes;
   backend(site_).scatter(site_, call);
 }
 

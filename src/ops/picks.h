@@ -47,8 +47,8 @@ class Picks {
   IntArrayRef sizes() const { return sizes_; }
 
   void gather(const View& values, const View& table) const;
-  /// A tensor of values may be larger than `sizes`.
-  void scatter(const View& table, const ScatterValues& values) const;
+  /// A tensor of values may be larger than `sizes`. For `has_holes`, see ScatterCall.
+  void scatter(const View& table, const ScatterValues& values, bool has_holes = false) const;
 
  private:
   /// Returns false if there is nothing to do.
