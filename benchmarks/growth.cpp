@@ -49,7 +49,9 @@ struct Cost {
 };
 
 Cost measure(const Operation& operation, double elements, int64_t rank, int64_t dim) {
-  const Sizes sizes(rank, std::llround(std::pow(elements, 1 / static_cast<double>(rank))));
+  // Both sizes have aligned rows, so that only the size differs.
+  constexpr int64_t kMultiple = 32;
+  const Sizes sizes(rank, kMultiple * std::llround(std::pow(elements, 1 / static_cast<double>(rank)) / kMultiple));
   const Draw draw{{kF32, "f32"}, sizes, dim, {Layout::kDense, Layout::kDense}, /*skewed=*/false, /*seed=*/10};
   const Tensors inputs = operation.inputs(draw);
   const auto call = [&](const Tensors& x) { return operation.call(draw, x); };

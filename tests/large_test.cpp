@@ -87,6 +87,10 @@ TEST_ON_DEVICES("joins and gathers of over 2^31 elements", "[large]") {
   CHECK(x.amin(0).equal(row.narrow(0, 0, 1000).repeat(33)));
   CHECK(x.amax(0).equal(x[-1]));
   x.reset();
+  const Tensor odd_rows = (1 - row).expand({(1 << 14) + 1, -1});
+  x = stack({row.expand_as(odd_rows), odd_rows}, 2);
+  CHECK(x.sub_(stack({row, 1 - row}, 1)).count_nonzero().item<int64_t>() == 0);
+  x.reset();
   x = row.view({1, -1}).index_select(0, zeros({(1 << 15) + 1}, dtype(kInt).device(device)));
   CHECK(x.sub_(row).count_nonzero().item<int64_t>() == 0);
 }

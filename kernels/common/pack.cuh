@@ -62,6 +62,19 @@ struct alignas(min<int>(N * sizeof(T), kVectorBytes)) Pack {
   TENSOR_INLINE static Pack load(const char* aligned) { return *reinterpret_cast<const Pack*>(aligned); }
   TENSOR_INLINE void store(char* aligned) const { *reinterpret_cast<Pack*>(aligned) = *this; }
 
+  /// The compiler may break a plain store into its words, when another branch stores some of the same bytes.
+  TENSOR_INLINE void store_global(char* aligned) const {
+    if constexpr (sizeof(Pack) != kVectorBytes) {
+      store(aligned);
+    } else if constexpr (sizeof(Word) == sizeof(uint64_t)) {
+      asm volatile("st.global.v2.b64 [%0], {%1, %2};" ::"l"(aligned), "l"(words[0]), "l"(words[1]) : "memory");
+    } else {
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(aligned), "r"(words[0]), "r"(words[1]),
+                   "r"(words[2]), "r"(words[3])
+                   : "memory");
+    }
+  }
+
   /// Elements `step` bytes apart. Those from `count` on repeat the one before, which spares each load a predicate.
   TENSOR_INLINE static Pack gather(const char* first, int32_t step, int count) {
     return from(

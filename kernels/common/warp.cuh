@@ -41,6 +41,11 @@ TENSOR_INLINE T move_words(const T& value, const Move& move) {
   return words.value();
 }
 
+template <class T>
+TENSOR_INLINE T from_lane(const T& value, int lane) {
+  return move_words(value, [=](uint32_t word) { return __shfl_sync(kAllLanes, word, lane); });
+}
+
 /// The value of the lane whose number differs in the bits of `mask`.
 template <class T>
 TENSOR_INLINE T from_opposite_lane(const T& value, int mask) {

@@ -4,7 +4,7 @@
 // into the table itself. Otherwise it adds them to cells in global memory, which a last kernel rounds. Where the slots
 // are too many for the chip, shared memory is a cache that the first slots to come claim, and the busiest come early.
 // Against contention, a thread merges consecutive picks of one slot, lanes use different copies of a cell, and where
-// those are too few, lanes merge among themselves first.
+// those are too few, it keeps the busiest slot's picks to itself and lanes merge the others among themselves first.
 
 #include "kernels/common/launch.cuh"
 #include "kernels/index/batch.cuh"
@@ -41,12 +41,15 @@ class TileCombiner {
 
     uint32_t held_key = kNoKey;
     Cell held;
+    uint32_t busy_key = kNoKey;
     lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
       Bits values[kBatch];
       int32_t slots[kBatch];
       load_values(layout_.operands, lines.offset(own, kValues, first), lines.step(kValues), count, values);
       find_slots(layout_.operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
-      const bool crowded = Cell::kRetries && is_crowded(first_key + slots[0] * key_step);
+      const int32_t busy_slot = Cell::kRetries ? find_busy_slot(line, slots) : -1;
+      const bool crowded = busy_slot >= 0;
+      if (crowded) busy_key = first_key + static_cast<uint32_t>(busy_slot) * key_step;
       [[maybe_unused]] uint32_t exponents[kBatch];
       if constexpr (Cell::kPasses > 1) {
 #pragma unroll
@@ -59,7 +62,7 @@ class TileCombiner {
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
         if (slots[k] < 0) continue;
-        const uint32_t key = first_key + slots[k] * key_step;
+        uint32_t key = first_key + slots[k] * key_step;
         const CellTerm<T> term{math::bit_cast<T>(values[k]), first + (int64_t{k} << lines.pick_lanes_log2),
                                layout_.operands, layout_.rules};
         Cell cell = Cell::of(term);
@@ -67,15 +70,17 @@ class TileCombiner {
           if (pass > 0) cell = Cell::of(term, exponents[k]);
         }
         if (key == held_key) {
-          cell.merge(held);
-        } else if (held_key != kNoKey && (!crowded || gather_peers(held_key, held))) {
-          add<Hashed>(held_key, copy, held);
+          held.merge(cell);
+          continue;
         }
-        held = cell;
-        held_key = key;
+        if (held_key != busy_key || held_key == kNoKey) {
+          key = std::exchange(held_key, key);
+          cell = std::exchange(held, cell);
+        }
+        if (key != kNoKey && (!crowded || gather_peers(key, cell))) add<Hashed>(key, copy, cell);
       }
     });
-    if (held_key != kNoKey) add<Hashed>(held_key, copy, held);
+    if (held_key != kNoKey && (busy_key == kNoKey || gather_peers(held_key, held))) add<Hashed>(held_key, copy, held);
   }
 
   TENSOR_INLINE void pass_on() const {
@@ -126,12 +131,21 @@ class TileCombiner {
     return (tile_.first_line + line) * layout_.cell_line_step + slot * layout_.cell_slot_step;
   }
 
-  /// Whether so many lanes have the first one's key that they would queue for its copies.
-  TENSOR_INLINE bool is_crowded(uint32_t key) const {
+  /// One of the first lane's slots that so many lanes have that they would queue for its copies, or -1.
+  TENSOR_INLINE int32_t find_busy_slot(uint32_t line, const int32_t (&slots)[kBatch]) const {
     constexpr int kLanesPerCopy = 3;
+    constexpr int kTries = 3;
     const uint32_t active = __activemask();
-    const uint32_t same = __ballot_sync(active, key == __shfl_sync(active, key, __ffs(active) - 1));
-    return __popc(same) > kLanesPerCopy << layout_.copies_log2;
+    const int leader = __ffs(active) - 1;
+    const bool on_its_line = line == __shfl_sync(active, line, leader);
+    int32_t busy = -1;
+#pragma unroll
+    for (int k = 0; k < kTries; ++k) {
+      const int32_t slot = __shfl_sync(active, slots[k], leader);
+      if (__popc(__ballot_sync(active, on_its_line && slot == slots[k])) > kLanesPerCopy << layout_.copies_log2)
+        busy = max(busy, slot);
+    }
+    return busy;
   }
 
   /// Merges the cells of the lanes that have one key, and returns whether this is the lane that has the result.

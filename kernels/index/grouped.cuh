@@ -58,7 +58,7 @@ class Group {
     if constexpr (std::is_same_v<Running, math::Latest>) push_old(old);
     const uint32_t end = take(first, layout_.entries);
     if constexpr (!std::is_same_v<Running, math::Latest>) push_old(old);
-    Elements::from([&](int i) { return math::convert<T>(states_.of[i].value()); }).store(slot_);
+    Elements::from([&](int i) { return math::convert<T>(states_.of[i].value()); }).store_global(slot_);
     return end;
   }
 

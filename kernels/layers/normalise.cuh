@@ -106,7 +106,7 @@ class HeldLine {
         apply(lines_.bias, [](Value a, Value b) { return a + b; });
         const Unit unit = values.template convert<T>();
         if (is_full(position)) {
-          unit.store(reinterpret_cast<char*>(result));
+          unit.store_global(reinterpret_cast<char*>(result));
           continue;
         }
 #pragma unroll

@@ -10,25 +10,31 @@
 
 namespace tensor::kernels {
 
-/// A packet of two vectors would be written in halves of sectors, so pairs of lanes write one packet at a time.
+/// Packets of two vectors would be written in halves of sectors. So a whole warp first writes those of its lower half,
+/// a vector for each lane, and then the others.
 template <class T, int N>
 TENSOR_INLINE void store_packet(char* address, const Pack<T, N>& packet) {
   if constexpr (sizeof(packet) == 2 * kVectorBytes) {
     if (__activemask() == kAllLanes) {
       using Vector = Pack<T, N / 2>;
+      constexpr int kHalfWarp = kWarpThreads / 2;
       const bool odd = lane_number() % 2 != 0;
+      const bool upper = lane_number() >= kHalfWarp;
+      const int owner = lane_number() / 2;
       const auto half = [&](bool high) {
         return Vector::from([&](int i) { return high ? packet[N / 2 + i] : packet[i]; });
       };
-      const Vector own = half(odd);
-      const Vector other = from_opposite_lane(half(!odd), 1);
-      char* const neighbour = from_opposite_lane(address, 1);
-      Vector::from([&](int i) { return odd ? other[i] : own[i]; }).store(odd ? neighbour + kVectorBytes : address);
-      Vector::from([&](int i) { return odd ? own[i] : other[i]; }).store(odd ? address + kVectorBytes : neighbour);
+      const Vector a = from_lane(half(upper), odd ? owner + kHalfWarp : owner);
+      const Vector b = from_lane(half(!upper), odd ? owner : owner + kHalfWarp);
+      const int offset = odd ? kVectorBytes : 0;
+      Vector::from([&](int i) { return odd ? b[i] : a[i]; }).store_global(from_lane(address, owner) + offset);
+      Vector::from([&](int i) {
+        return odd ? a[i] : b[i];
+      }).store_global(from_lane(address, owner + kHalfWarp) + offset);
       return;
     }
   }
-  packet.store(address);
+  packet.store_global(address);
 }
 
 /// A thread's packets.

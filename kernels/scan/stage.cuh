@@ -149,7 +149,7 @@ class WarpStage {
     T* target = reinterpret_cast<T*>(dense) + steps.row * columns() + steps.column;
     const int64_t step = (kWarpThreads * N >> width_log2()) * columns();
     for_each_step<N>(steps, [&](int k) {
-      Pack<T, N>::load(at<N>(k)).store(reinterpret_cast<char*>(target));
+      Pack<T, N>::load(at<N>(k)).store_global(reinterpret_cast<char*>(target));
       target += step;
     });
   }

@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "src/core/elements.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/join_plan.h"
@@ -32,9 +34,23 @@ void copy_each(const Site& site, const JoinCall& call, const JoinBatch& batch) {
   }
 }
 
+void join_in_halves(const Site& site, const JoinCall& call, int64_t dim) {
+  Dims sizes = call.output.sizes;
+  std::vector<JoinPart> parts(call.parts.begin(), call.parts.end());
+  JoinCall half{{call.output.data, call.output.dtype, sizes, call.output.strides}, call.dim, parts, call.stacked};
+  sizes[dim] = round_up(sizes[dim] / 2, sizes[dim] > 1024 ? 256 : 1);
+  cuda_backend().join(site, half);
+  half.output.data += sizes[dim] * call.output.strides[dim] * call.output.element_bytes();
+  for (JoinPart& part : parts)
+    part.data += sizes[dim] * call.stride(part, dim) * static_cast<int64_t>(elementSize(part.dtype));
+  sizes[dim] = call.output.sizes[dim] - sizes[dim];
+  cuda_backend().join(site, half);
+}
+
 }  // namespace
 
 void CudaBackend::join(const Site& site, const JoinCall& call) {
+  if (const int64_t dim = dim_to_halve(call); dim >= 0) return join_in_halves(site, call, dim);
   const Queue queue(site);
   JoinPlanner planner(call, most_part_table_words());
   while (const std::optional<JoinBatch> batch = planner.next()) {

@@ -25,6 +25,17 @@ bool is_repeat(const JoinBatch& batch, const JoinPart& part) {
 
 }  // namespace
 
+int64_t dim_to_halve(const JoinCall& call) {
+  const View& output = call.output;
+  int64_t slowest = call.dim;
+  int64_t bytes = output.element_bytes();
+  for (int64_t dim = 0; dim < std::ssize(output.sizes); ++dim) {
+    bytes *= output.sizes[dim];
+    if (output.sizes[dim] > 1 && output.strides[dim] > output.strides[slowest]) slowest = dim;
+  }
+  return bytes > kMost32Bit && slowest != call.dim ? slowest : -1;
+}
+
 JoinPlanner::JoinPlanner(const JoinCall& call, int64_t most_table_words)
     : call_(call),
       converts_(

@@ -29,6 +29,10 @@ struct JoinBatch {
   int64_t length;
 };
 
+/// Parts that are too large for the table are copied one by one, which is slow where they interleave. This is the
+/// dimension to halve first so that they fit, or -1.
+int64_t dim_to_halve(const JoinCall& call);
+
 class JoinPlanner {
  public:
   JoinPlanner(const JoinCall& call, int64_t most_table_words);

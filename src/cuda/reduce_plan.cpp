@@ -86,7 +86,10 @@ class Planner {
     // A short row is one batch of loads for each thread. Once a team reads whole cache lines, its threads take more.
     constexpr int64_t kBatch = 4;
     constexpr int64_t kLanesPerLine = 8;
-    int64_t team = floor_power_of_two(std::max(slots / (2 * kLoadsPerThread), std::min(slots / kBatch, kLanesPerLine)));
+    // The gaps between single elements are filled by the neighbouring teams.
+    const int64_t lanes =
+        has_vectors ? kLanesPerLine : kLanesPerLine * bytes_of(lead_) / std::max(run.strides[lead_], bytes_of(lead_));
+    int64_t team = floor_power_of_two(std::max(slots / (2 * kLoadsPerThread), std::min(slots / kBatch, lanes)));
     // Few results get larger teams, as there are threads to spare.
     while (team < slots && team * kept_.numel() < 2 * kMultiprocessors * kBlockThreads) team *= 2;
     team = std::min<int64_t>(team, kBlockThreads);
