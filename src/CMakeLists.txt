@@ -35,6 +35,8 @@ function(tensor_add_instruction_set name)
   target_sources(tensor PRIVATE $<TARGET_OBJECTS:tensor_${name}>)
 endfunction()
 
+# GCC's partial redundancy elimination turns a reducer's selects into branches, which it then cannot vectorise.
+set_source_files_properties(cpu/simd/reduce.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
 tensor_add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)

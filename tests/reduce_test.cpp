@@ -176,6 +176,11 @@ TEST_ON_DEVICES("reductions of short runs and of slender panels", "[reduce][samp
   };
   for (const Sizes& sizes : {Sizes{65535, 4}, Sizes{65536, 4}, Sizes{9000, 31}, Sizes{9000, 32}})
     check(sizes, Layout::kHoled, {0, 1});
+  for (const int64_t columns : {31, 32, 33, 255, 256, 257}) {
+    check({4096 / columns, columns}, Layout::kHoled, {0, 1});
+    check({3, 4096 / columns + 1, columns}, Layout::kHoled, {1, 2});
+  }
+  for (const int64_t length : {2047, 2048, 2049}) check({37, length}, Layout::kDense, {1});
   check({300, 301, 3}, Layout::kHoled, {0, 1, 2});
   for (const int64_t rows : {7, 8, 127, 128, 255, 256}) check({50, rows, 2 + rows % 3}, Layout::kDense, {1});
   // So many columns that no threads share their rows.

@@ -59,7 +59,7 @@ TEST_ON_DEVICES("unique_consecutive", "[sort]") {
 
 TEST_ON_DEVICES("unique_consecutive around the sizes of blocks and of their groups", "[sort][sample]") {
   Trial trial(device, 123);
-  for (const int64_t edge : {2, 32, 512, 4096, 32768, 256 * 4096, 257 * 4096}) {
+  for (const int64_t edge : {2, 32, 512, 1025, 4096, 32768, 256 * 4096, 257 * 4096}) {
     for (const int64_t size : {edge - 1, edge, edge + 1}) {
       for (int round = 0; round < (edge > 32768 ? 1 : rounds(10)); ++round) {
         const Array array = patterned(trial.one_of(kPatterns), trial.one_of(kAllDtypes), {size}, trial.random);

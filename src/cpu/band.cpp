@@ -10,7 +10,8 @@ namespace {
 
 /// The first kept column of a row and the end of those, given the diagonal of its first column and the step to the
 /// next.
-std::pair<int64_t, int64_t> kept_columns(const BandCall& call, int64_t first, int64_t step, int64_t columns) {
+[[gnu::always_inline]] inline std::pair<int64_t, int64_t> kept_columns(const BandCall& call, int64_t first,
+                                                                       int64_t step, int64_t columns) {
   if (step == 0) return {0, first >= call.least && first <= call.greatest ? columns : 0};
   const int64_t begin = std::clamp<int64_t>(step > 0 ? call.least - first : first - call.greatest, 0, columns);
   return {begin, std::clamp(1 + (step > 0 ? call.greatest - first : first - call.least), begin, columns)};
@@ -38,9 +39,8 @@ void copy_band(const BandCall& call, const Tiling::Tile& tile) {
       continue;
     }
     for (int64_t column = 0; column < extent.columns; ++column) {
-      Word word = 0;
-      if (column >= begin && column < end) std::memcpy(&word, from + column * input.column_stride, kWordBytes);
-      std::memcpy(to + column * result.column_stride, &word, kWordBytes);
+      const Word kept = static_cast<uint64_t>(column - begin) < static_cast<uint64_t>(end - begin) ? ~Word{0} : 0;
+      store<Word>(to + column * result.column_stride, load<Word>(from + column * input.column_stride) & kept);
     }
   }
 }
@@ -48,7 +48,7 @@ void copy_band(const BandCall& call, const Tiling::Tile& tile) {
 }  // namespace
 
 void CpuBackend::band(const Site& /*site*/, const BandCall& call) {
-  const Tiling tiling = plan_blocks(call.loop);
+  const Tiling tiling = plan_blocks(call.loop, /*buffered=*/false);
   with_word(static_cast<int64_t>(elementSize(call.loop.dtypes[0])), [&]<class Word>() {
     parallel_for(tiling.count(), call.loop.numel(), [&](int64_t first, int64_t last) {
       tiling.for_each(first, last, [&](const Tiling::Tile& tile) { copy_band<Word>(call, tile); });

@@ -41,7 +41,18 @@ LoopDim<Capacity> in_steps_of(const LoopDim<Capacity>& dim, int64_t step) {
   return result;
 }
 
+/// Whether rows are dense, and so long that converting them one by one beats copying them together first.
+bool has_vectors(const Block& block, Extent extent) {
+  return extent.columns >= kLongRow && block.has_dense_rows(extent);
+}
+
 }  // namespace
+
+void convert_rows(const Block& destination, const Block& source, Extent extent) {
+  const ConvertKernel convert = kernels().convert(destination.dtype, source.dtype);
+  for (int64_t row = 0; row < extent.rows; ++row)
+    convert(destination.at(row, 0).data, source.at(row, 0).data, extent.columns);
+}
 
 Stage::Stage(int operand) {
   auto& pair = thread_buffers().bytes[operand];
@@ -57,14 +68,19 @@ const char* Stage::convert(const char* values, int64_t count, ScalarType from, S
 }
 
 const char* Stage::read(const Block& source, Extent extent, ScalarType via, ScalarType dtype) const {
-  const char* values = source.data;
-  if (!source.is_dense(extent)) {
-    copy_block(dense_block(buffer(), source.dtype, extent), source, extent);
-    values = buffer();
-  }
   // Every float type holds a byte's values exactly.
   if (source.element_bytes() == 1 && isFloatingType(via)) via = dtype;
-  return convert(convert(values, extent.numel(), source.dtype, via), extent.numel(), via, dtype);
+  if (via == source.dtype) via = dtype;
+  const char* values = buffer();
+  if (source.is_dense(extent)) {
+    values = convert(source.data, extent.numel(), source.dtype, via);
+  } else if (via != source.dtype && has_vectors(source, extent)) {
+    convert_rows(dense_block(buffer(), via, extent), source, extent);
+  } else {
+    copy_block(dense_block(buffer(), source.dtype, extent), source, extent);
+    values = convert(values, extent.numel(), source.dtype, via);
+  }
+  return convert(values, extent.numel(), via, dtype);
 }
 
 void Stage::write(const Block& destination, Extent extent, const char* values, ScalarType dtype, ScalarType via) const {
@@ -72,8 +88,10 @@ void Stage::write(const Block& destination, Extent extent, const char* values, S
     values = convert(values, extent.numel(), dtype, via);
     dtype = via;
   }
-  if (destination.is_dense(extent) && dtype != destination.dtype) {
+  if (dtype != destination.dtype && destination.is_dense(extent)) {
     kernels().convert(destination.dtype, dtype)(destination.data, values, extent.numel());
+  } else if (dtype != destination.dtype && has_vectors(destination, extent)) {
+    convert_rows(destination, dense_block(const_cast<char*>(values), dtype, extent), extent);
   } else {
     values = convert(values, extent.numel(), dtype, destination.dtype);
     copy_block(destination, dense_block(const_cast<char*>(values), destination.dtype, extent), extent);
@@ -96,7 +114,7 @@ BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent large
 }
 
 template <int Capacity>
-BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop) {
+BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered) {
   const int64_t columns = loop.dims[0].size;
   for (int operand = 1; operand < loop.operands; ++operand) {
     const int across = transposed_dim(loop, operand);
@@ -104,14 +122,15 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop) {
     const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
     return {loop, {rows, kBufferElements / rows}, 0, across};
   }
-  if (columns >= kLongRow || loop.rank == 1) return {loop, {1, kRowBlockElements}};
+  const int64_t elements = buffered ? kRowBlockElements : kBufferElements;
+  if (columns >= (buffered ? kLongRow : elements) || loop.rank == 1) return {loop, {1, elements}};
   const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
-  return {loop, {kRowBlockElements / columns, columns}, 0, row_dim};
+  return {loop, {elements / columns, columns}, 0, row_dim};
 }
 
 template class BasicTiling<kMaxOperands>;
 template class BasicTiling<kMaxFusedOperands>;
-template Tiling plan_blocks(const Loop&);
-template BasicTiling<kMaxFusedOperands> plan_blocks(const FusedLoop&);
+template Tiling plan_blocks(const Loop&, bool);
+template BasicTiling<kMaxFusedOperands> plan_blocks(const FusedLoop&, bool);
 
 }  // namespace tensor::cpu

@@ -31,6 +31,10 @@ struct Block {
   }
   Block transposed() const { return {data, dtype, column_stride, row_stride}; }
   bool has_dense_rows(Extent extent) const { return extent.columns == 1 || column_stride == element_bytes(); }
+  /// Whether its columns are dense, and its rows neither dense nor constant.
+  bool is_transposed() const {
+    return row_stride == element_bytes() && column_stride != row_stride && column_stride != 0;
+  }
   bool is_dense(Extent extent) const {
     return has_dense_rows(extent) && (extent.rows == 1 || row_stride == extent.columns * element_bytes());
   }
@@ -47,6 +51,9 @@ inline Block constant_block(const math::Number& number, ScalarType dtype) {
 
 /// Copies between blocks whose elements have one size.
 void copy_block(const Block& destination, const Block& source, Extent extent);
+
+/// Converts between blocks whose rows are dense.
+void convert_rows(const Block& destination, const Block& source, Extent extent);
 
 /// One operand's pair of buffers, private to the calling thread.
 class Stage {
@@ -119,8 +126,9 @@ void BasicTiling<Capacity>::for_each(int64_t first, int64_t last, const Body& bo
 
 using Tiling = BasicTiling<kMaxOperands>;
 
-/// The blocks of an elementwise loop: square where an operand is transposed, and otherwise pieces of rows.
+/// The blocks of an elementwise loop: square where an operand is transposed, and otherwise pieces of rows. If they are
+/// not `buffered`, a block of several rows costs no copy, so more rows share one.
 template <int Capacity>
-BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop);
+BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered = true);
 
 }  // namespace tensor::cpu

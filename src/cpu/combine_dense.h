@@ -27,9 +27,11 @@ class DenseCombiner : Combiner<Running, T> {
     // A few short lines are too little for a task, so their neighbours along a longer dimension go together.
     const bool narrow = lines.dims[0].size < kWideRow;
     lane_dim_ = narrow && length < kShortLine ? longest_dim(lines, 0) : 0;
-    along_picks_ = lane_dim_ == 0 && call.picks_are_fast();
+    // Short lines that share their index repay being transposed, as each pick then moves a row.
+    const bool as_rows = length < kShortLine && call.row_length() >= kWideRow;
+    along_picks_ = lane_dim_ == 0 && call.picks_are_fast() && !as_rows;
     const int64_t wanted =
-        along_picks_ || lane_dim_ != 0
+        call.picks_are_fast() || lane_dim_ != 0
             ? kBufferElements / length
             : std::max(std::min(kCachedStates / slots_, lines.numel() / kFewestTasks) & -kLinesPerCacheLine,
                        kLinesPerCacheLine);

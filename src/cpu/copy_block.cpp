@@ -112,7 +112,7 @@ void copy_typed(Block to, Block from, Extent extent) {
     from = from.transposed();
     std::swap(extent.rows, extent.columns);
   }
-  const bool transposes = to.column_stride == sizeof(T) && from.row_stride == sizeof(T);
+  const bool transposes = to.column_stride == sizeof(T) && from.is_transposed();
   if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
   // The last square of each line is moved back to end at the edge, and copies a few elements again.
   for (int64_t column = 0; column < extent.columns; column += kSide) {

@@ -21,9 +21,26 @@ using EntryOf = std::conditional_t<sizeof(Bits) == 8, Unsigned128, uint64_t>;
 inline uint64_t* for_vqsort(uint64_t* entries) { return entries; }
 inline hwy::uint128_t* for_vqsort(Unsigned128* entries) { return reinterpret_cast<hwy::uint128_t*>(entries); }
 
+/// Comparing every pair of so few entries takes less time than calling vqsort.
+inline constexpr size_t kFewEntries = 8;
+
+template <class Entry>
+void order_few(std::span<Entry> entries) {
+  for (size_t last = 1; last < entries.size(); ++last) {
+    Entry carried = entries[last];
+    for (size_t i = 0; i < last; ++i) {
+      const Entry other = entries[i];
+      entries[i] = carried < other ? carried : other;
+      carried ^= other ^ entries[i];
+    }
+    entries[last] = carried;
+  }
+}
+
 /// Puts the ranks from `first` to `end` in their places.
 template <class Entry>
 void order_ranks(std::span<Entry> entries, size_t first, size_t end) {
+  if (entries.size() <= kFewEntries) return order_few(entries);
   // Below this, selecting first saves nothing: one sorting network does it all.
   constexpr size_t kShort = 128;
   if (entries.size() > kShort && 2 * (end - first) <= entries.size()) {

@@ -22,7 +22,7 @@ Tiling in_blocks(const Loop& loop) {
   constexpr int64_t kBlockElements = 1024;
   const int64_t first = loop.dims[0].size;
   if (first < kShortRow && loop.rank > 1) {
-    const int along = loop.dims[1].size >= 2 * kShortRow ? 1 : longest_dim(loop, 1);
+    const int along = loop.dims[1].size >= kShortRow ? 1 : longest_dim(loop, 1);
     return {loop, {first, kBlockElements / first}, along, 0};
   }
   const int64_t columns = std::min(first, kBufferElements);

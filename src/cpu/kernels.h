@@ -53,14 +53,15 @@ struct ReduceKernel {
   void (*reset)(void* states, int64_t lanes, const math::ReduceParameters& parameters);
   void (*push)(void* states, int64_t lanes, const Rows& rows);
   void (*merge)(void* states, const void* others, int64_t lanes);
+  /// Merges all the lanes into one `total`, and leaves them spoilt.
+  void (*fold)(void* states, int64_t lanes, void* total);
   void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, WideResults& results);
 };
 
 inline constexpr int64_t kMostLinesAcross = 256;
 
-/// For dense lines and parameters of a compute type. If the kind is log_softmax, `spare` has room for a line. The
-/// kernel that goes across takes instead the columns of one dense matrix, in place, and then `spare` is as large as
-/// that.
+/// For dense lines and parameters of a compute type. The kernel that goes across takes instead the columns of one dense
+/// matrix, in place, and for log_softmax needs a `spare` one as large.
 using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, void* spare);
 
 /// Factorises matrices `first` to `last` in one workspace, and returns the first fault.

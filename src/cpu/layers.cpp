@@ -21,7 +21,7 @@ class LineBatches {
     const bool converts = dtype != computed_;
     stored_ = room(copies && converts, most_lines, dtype);
     values_ = room(copies || converts, most_lines, computed_);
-    spare_ = room(kind == math::Normalisation::kLogSoftmax, across ? most_lines : 1, computed_);
+    spare_ = room(across && kind == math::Normalisation::kLogSoftmax, most_lines, computed_);
     parameters_ = room(converts && !math::is_softmax(kind), 2, computed_);
     char* next = parameters_.data();
     for (const char** parameters : {&lines_.weight, &lines_.bias}) {
@@ -50,7 +50,7 @@ class LineBatches {
     if (to.is_dense(extent) && from.is_dense(extent)) {
       convert(to.data, from.data, extent.numel());
     } else if (stored.data == nullptr) {
-      for (int64_t row = 0; row < extent.rows; ++row) convert(to.at(row, 0).data, from.at(row, 0).data, extent.columns);
+      convert_rows(to, from, extent);
     } else if (to.dtype == computed_) {
       copy_block(stored, from, extent);
       convert(to.data, stored.data, extent.numel());
@@ -88,8 +88,6 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
   constexpr int64_t kCost = 8;
   constexpr int64_t kShortLine = 64;
   constexpr int64_t kVectorLanes = 16;
-  // Sums across lines are not pairwise, which float64 would show in longer ones.
-  constexpr int64_t kLongestAcross = 512;
   const auto bytes = static_cast<int64_t>(elementSize(dtype));
   Loop loop;
   loop.operands = 2;
@@ -103,8 +101,7 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
   const bool is_short = lines.length < kShortLine;
   const bool along_outer = lines.inner == 1 || (is_short && lines.inner < std::min(kVectorLanes, lines.outer));
   const int64_t available = along_outer ? lines.outer : lines.inner;
-  const bool across =
-      available >= kVectorLanes / 2 && (along_outer ? is_short : dtype != kDouble || lines.length <= kLongestAcross);
+  const bool across = available >= kVectorLanes / 2 && (is_short || !along_outer);
   // A batch takes whole cache lines of an inner dimension.
   const int64_t wanted = ceil_div(kBufferElements, lines.length);
   const int64_t most_lines =

@@ -34,7 +34,7 @@ void copy(const MapCall& call) {
       copy_block(at(0), fills ? constant_block(call.numbers[0], call.dtype) : at(1), {1, last - first});
     });
   }
-  const Tiling tiling = plan_blocks(loop);
+  const Tiling tiling = plan_blocks(loop, /*buffered=*/converts);
   parallel_for(tiling.count(), loop.numel(), [&](int64_t first, int64_t last) {
     const Stage stage(0);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
@@ -42,8 +42,7 @@ void copy(const MapCall& call) {
       const Block source = fills ? constant_block(call.numbers[0], call.dtype) : tile.block(1);
       const Block destination = tile.block(0);
       // A transpose goes through the buffer, as lines a power of two apart would evict each other half written.
-      const bool transposes = !source.has_dense_rows(extent) && source.row_stride == source.element_bytes();
-      if (!converts && !transposes) return copy_block(destination, source, extent);
+      if (!converts && !source.is_transposed()) return copy_block(destination, source, extent);
       stage.write(destination, extent, stage.read(source, extent, source.dtype, source.dtype), source.dtype,
                   call.dtype);
     });

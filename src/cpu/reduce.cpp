@@ -23,25 +23,41 @@ constexpr int64_t kFewResults = 8;
 /// A reduction with fewer tasks than this splits the reduced elements too.
 constexpr int64_t kEnoughTasks = 64;
 
-/// Whether lanes are neighbouring results, and along which kept dimension; or else positions in one result's run.
+/// What the neighbouring states that a vector works on stand for.
+enum class Lanes : uint8_t {
+  kResults,
+  kColumns,    ///< The places in one result's many short runs, which are then read where they are.
+  kPositions,  ///< Every so many of one result's elements.
+};
+
 struct Strategy {
-  bool across;
-  int lane_dim;
+  Lanes lanes;
+  /// The kept dimension along which a task's results lie.
+  int result_dim;
   int64_t results_per_task;
   Extent reduced_block;
+  /// Unless the lanes are results.
+  int64_t lanes_per_result = 1;
 };
 
 template <int Capacity>
 Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead) {
-  const int lane_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
-  const LoopDim<Capacity>& lanes = kept.dims[lane_dim];
-  const bool kept_is_faster = std::abs(lanes.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
-  if (lanes.size >= kFewResults && (kept_is_faster || reduced.numel() < kLongRun)) {
-    const int64_t results = std::min(lanes.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
-    return {true, lane_dim, results, {1, kBufferElements / results}};
+  const int result_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
+  const LoopDim<Capacity>& line = kept.dims[result_dim];
+  const int64_t length = reduced.numel();
+  const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
+  if (line.size >= kFewResults && (kept_is_faster || length < kLongRun)) {
+    const int64_t results = std::min(line.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
+    return {Lanes::kResults, result_dim, results, {1, kBufferElements / results}};
   }
+  const int64_t results = std::min(kept.dims[0].size, ceil_div(kBufferElements, std::max(length, kLongRun)));
   const int64_t columns = std::min(reduced.dims[0].size, kBufferElements);
-  return {false, 0, 1, {columns >= kLongRun ? 1 : kBufferElements / columns, columns}};
+  const Extent block{columns >= kLongRun ? 1 : kBufferElements / columns, columns};
+  if (columns >= kLanesAlong / 2 && columns < kLongRun && length >= kBufferElements)
+    return {Lanes::kColumns, 0, results, block, columns};
+  // A short run has more to gain from merging fewer lanes.
+  return {Lanes::kPositions, 0, results, block,
+          std::min(length < kBufferElements / 2 ? kLanesAlong / 4 : kLanesAlong, length)};
 }
 
 template <int Capacity>
@@ -53,7 +69,7 @@ class Reducer {
         computed_(math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
         strategy_(choose_strategy(call.kept, call.reduced, call.lead)),
-        tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.lane_dim, strategy_.lane_dim == 0 ? 1 : 0),
+        tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.result_dim, strategy_.result_dim == 0 ? 1 : 0),
         blocks_(call.reduced, strategy_.reduced_block) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
@@ -73,7 +89,7 @@ class Reducer {
       });
     }
 
-    const int64_t part_bytes = round_up(std::max(strategy_.results_per_task, kLanesAlong) * kernel_.state_bytes, 64);
+    const int64_t part_bytes = round_up(strategy_.results_per_task * kernel_.state_bytes, 64);
     const Memory parts = backend.allocate(site, tasks_.count() * splits * part_bytes);
     parallel_for(tasks_.count() * splits, elements, [&](int64_t first, int64_t last) {
       auto terms = make_terms();
@@ -99,26 +115,43 @@ class Reducer {
   template <class Terms>
   void accumulate(Terms& terms, const Tile& task, int64_t first, int64_t last, char* states) const {
     const Stage stage(0);
-    const int64_t lanes = strategy_.across ? task.extent().columns : std::min(kLanesAlong, call_.reduced.numel());
+    const int64_t results = task.extent().columns;
+    if (strategy_.lanes != Lanes::kResults) {
+      for (int64_t result = 0; result < results; ++result)
+        accumulate_one(terms, stage, task, result, first, last, states + result * kernel_.state_bytes);
+      return;
+    }
+    kernel_.reset(states, results, call_.parameters);
+    blocks_.for_each(first, last, [&](const Tile& tile) {
+      Block inputs[Capacity];
+      for (int i = 0; i < call_.inputs(); ++i) {
+        inputs[i] = task.block(i);
+        inputs[i].data += tile.offset(i);
+        inputs[i].row_stride = tile.block(i).column_stride;
+      }
+      const Extent extent{tile.extent().columns, results};
+      push_across(stage, states, terms(inputs, extent), extent, tile.first_column());
+    });
+  }
+
+  template <class Terms>
+  void accumulate_one(Terms& terms, const Stage& stage, const Tile& task, int64_t result, int64_t first, int64_t last,
+                      char* state) const {
+    alignas(64) char states[kLongRun * kMaxStateBytes];
+    const int64_t lanes = strategy_.lanes_per_result;
     kernel_.reset(states, lanes, call_.parameters);
     blocks_.for_each(first, last, [&](const Tile& tile) {
       Block inputs[Capacity];
       for (int i = 0; i < call_.inputs(); ++i) {
-        const Block results = task.block(i);
-        const Block run = tile.block(i);
-        inputs[i] = {results.data + tile.offset(i), run.dtype, strategy_.across ? run.column_stride : run.row_stride,
-                     strategy_.across ? results.column_stride : run.column_stride};
+        inputs[i] = tile.block(i);
+        inputs[i].data = task.block(i).at(0, result).data + tile.offset(i);
       }
-      if (strategy_.across) {
-        const Extent extent{tile.extent().columns, lanes};
-        push_across(stage, states, terms(inputs, extent), extent, tile.first_column());
-      } else {
-        push_along(stage, states, lanes, terms(inputs, tile.extent()), tile.extent(), tile.first_column());
-      }
+      const Extent extent = tile.extent();
+      strategy_.lanes == Lanes::kColumns
+          ? push_across(stage, states, terms(inputs, extent), extent, 0)
+          : push_along(stage, states, lanes, terms(inputs, extent), extent, tile.first_column());
     });
-    for (int64_t left = strategy_.across ? 1 : lanes; left > 1; left = ceil_div(left, 2)) {
-      kernel_.merge(states, states + ceil_div(left, 2) * kernel_.state_bytes, left / 2);
-    }
+    kernel_.fold(states, lanes, state);
   }
 
   void push_across(const Stage& stage, char* states, Block block, Extent extent, int64_t position) const {

@@ -1,10 +1,11 @@
 // Drops repeated neighbours. Threads first count their parts, to learn where each part's elements go.
 
 #include <numeric>
-#include <span>
 #include <vector>
 
 #include "src/cpu/backend.h"
+#include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/typed.h"
 #include "tensor/cpu.h"
@@ -15,27 +16,27 @@ namespace {
 /// Returns how many of the elements from `first` to `last` stay, and copies those to `output` unless it is null.
 template <class Bits>
 int64_t keep_changes(const RepeatsCall& call, int64_t first, int64_t last, char* output) {
-  using Key = math::KeyOf<Bits>;
-  constexpr int64_t kBlock = 512;
+  constexpr int64_t kBlock = 1024;
   constexpr int64_t kBytes = sizeof(Bits);
-  const math::Ordering ordering(call.dtype, /*descending=*/false);
-  // The first is that of the element before the block.
-  Key keys[kBlock + 1];
-  keys[0] = ordering.key_of(load<Bits>(call.input + std::max<int64_t>(first - 1, 0) * kBytes)) + (first == 0 ? 1 : 0);
-  int64_t total = 0;
-  for (int64_t count = 0; first < last; first += count, keys[0] = keys[count]) {
-    count = std::min(kBlock, last - first);
-    const char* elements = call.input + first * kBytes;
-    std::span<Key> own(keys + 1, count);
-    for (int64_t i = 0; i < count; ++i) own[i] = load<Bits>(elements + i * kBytes);
-    ordering.to_keys<Bits>(own);
-    uint32_t changes = 0;
-    for (int64_t i = 0; i < count; ++i) changes += keys[i] != keys[i + 1] ? 1 : 0;
+  const ScalarType computed = math::compute_dtype(call.dtype);
+  const MapKernel compare = kernels().map(math::kFunction<math::Differs>, computed);
+  const Stage stage(0);
+  // The very first element has none before it to be compared with.
+  int64_t total = first == 0 ? 1 : 0;
+  if (first == 0 && output != nullptr) std::memcpy(output, call.input, kBytes);
+  for (first += total; first < last; first += kBlock) {
+    const int64_t count = std::min(kBlock, last - first);
+    char* elements = const_cast<char*>(call.input) + first * kBytes;
+    const char* values = stage.read({elements - kBytes, call.dtype, 0, kBytes}, {1, count + 1}, computed, computed);
+    const void* neighbours[] = {values, values + elementSize(computed)};
+    uint8_t differs[kBlock];
+    compare.run(differs, neighbours, count, {});
+    const int64_t changes = std::accumulate(differs, differs + count, uint16_t{0});
     if (output != nullptr && changes == count) {
       std::memcpy(output + total * kBytes, elements, count * kBytes);
     } else if (output != nullptr) {
       // An element that is dropped is written all the same, which needs no branch, and the next one replaces it.
-      for (int64_t i = 0, kept = 0; kept < changes; kept += keys[i] != keys[i + 1] ? 1 : 0, ++i)
+      for (int64_t i = 0, kept = 0; kept < changes; kept += differs[i++])
         std::memcpy(output + (total + kept) * kBytes, elements + i * kBytes, kBytes);
     }
     total += changes;

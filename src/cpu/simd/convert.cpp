@@ -41,6 +41,13 @@ int64_t convert_prefix([[maybe_unused]] To* out, [[maybe_unused]] const From* in
   return done;
 }
 
+template <class T>
+TENSOR_INLINE T as_number(T value) {
+  return value;
+}
+/// GCC does not vectorise the conversion of a comparison to a float.
+TENSOR_INLINE uint8_t as_number(const math::Bool& value) { return math::least<uint8_t>(value.byte, 1); }
+
 template <class To, class From>
 void convert(void* output, const void* input, int64_t count) {
   auto* out = static_cast<To*>(output);
@@ -48,7 +55,7 @@ void convert(void* output, const void* input, int64_t count) {
   const auto convert_range = [&](int64_t first, int64_t size) __attribute__((always_inline)) {
     const int64_t done = convert_prefix(out + first, in + first, size);
 #pragma GCC ivdep
-    for (int64_t i = done; i < size; ++i) out[first + i] = math::convert<To>(in[first + i]);
+    for (int64_t i = done; i < size; ++i) out[first + i] = math::convert<To>(as_number(in[first + i]));
   };
   int64_t first = 0;
   if constexpr (math::kIsFloat16<From> && std::is_same_v<To, float>) {

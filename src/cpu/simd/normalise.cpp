@@ -28,15 +28,22 @@ TENSOR_INLINE State merge_line(const T* line, int64_t length, State neutral, con
   return total;
 }
 
+/// Longer lines are summed pairwise.
+constexpr int64_t kPiece = 512;
+
+/// Adds up `sum_piece(first, count)` over the pieces of a range.
+template <class SumPiece>
+double sum_pieces(int64_t first, int64_t length, const SumPiece& sum_piece) {
+  if (length <= kPiece) return sum_piece(first, length);
+  const int64_t half = (length / 2 + kPiece - 1) / kPiece * kPiece;
+  return sum_pieces(first, half, sum_piece) + sum_pieces(first + half, length - half, sum_piece);
+}
+
 template <class T, class Term>
 double sum_line(const T* line, int64_t length, const Term& term) {
-  // Longer lines are summed pairwise.
-  constexpr int64_t kLongest = 512;
-  if (length > kLongest) {
-    const int64_t half = (length / 2 + kLongest - 1) / kLongest * kLongest;
-    return sum_line(line, half, term) + sum_line(line + half, length - half, term);
-  }
-  return merge_line(line, length, 0.0, term, [](double a, double b) { return a + b; });
+  return sum_pieces(0, length, [&](int64_t first, int64_t count) {
+    return merge_line(line + first, count, 0.0, term, [](double a, double b) { return a + b; });
+  });
 }
 
 /// The result may be the values.
@@ -50,14 +57,17 @@ TENSOR_INLINE void map_lanes(const T* values, int64_t count, T* result, const Fu
 }
 
 template <class T>
-void softmax(bool logarithm, const T* line, int64_t length, T* result, T* spare) {
+void softmax(bool logarithm, const T* line, int64_t length, T* result) {
   const T peak = merge_line(
       line, length, -math::kInfinity<T>, [](T value) { return value; }, [](T a, T b) { return a > b ? a : b; });
-  T* powers = logarithm ? spare : result;
-  map_lanes(line, length, powers, [&](Lanes<T> value) { return exp(value - Lanes<T>(peak)); });
-  const double sum = sum_line(powers, length, [](double power) { return power; });
+  const double sum = sum_pieces(0, length, [&](int64_t first, int64_t count) {
+    T spare[kPiece];
+    T* powers = logarithm ? spare : result + first;
+    map_lanes(line + first, count, powers, [&](Lanes<T> value) { return exp(value - Lanes<T>(peak)); });
+    return sum_line(powers, count, [](double power) { return power; });
+  });
   const auto factor = static_cast<T>(logarithm ? std::log(sum) : 1 / sum);
-  for (int64_t i = 0; i < length; ++i) result[i] = logarithm ? line[i] - peak - factor : powers[i] * factor;
+  for (int64_t i = 0; i < length; ++i) result[i] = logarithm ? line[i] - peak - factor : result[i] * factor;
 }
 
 template <class T>
@@ -71,24 +81,24 @@ void standardise(bool centres, const math::NormalisedLines& lines, const T* line
                                                      return offset * offset;
                                                    }),
                                           lines);
-  for (int64_t i = 0; i < length; ++i) result[i] = centre.offset_of(line[i]) * scale;
-  if (const auto* weight = reinterpret_cast<const T*>(lines.weight)) {
-    for (int64_t i = 0; i < length; ++i) result[i] *= weight[i];
-  }
-  if (const auto* bias = reinterpret_cast<const T*>(lines.bias)) {
-    for (int64_t i = 0; i < length; ++i) result[i] += bias[i];
+  const auto* weight = reinterpret_cast<const T*>(lines.weight);
+  const auto* bias = reinterpret_cast<const T*>(lines.bias);
+#pragma omp simd
+  for (int64_t i = 0; i < length; ++i) {
+    const T standard = centre.offset_of(line[i]) * scale;
+    const T weighted = weight != nullptr ? standard * weight[i] : standard;
+    result[i] = bias != nullptr ? weighted + bias[i] : weighted;
   }
 }
 
 template <class T>
-void normalise(math::Normalisation kind, const math::NormalisedLines& lines, void* spare) {
+void normalise(math::Normalisation kind, const math::NormalisedLines& lines, void* /*spare*/) {
   using enum math::Normalisation;
   for (int64_t i = 0; i < lines.outer; ++i) {
     const T* line = reinterpret_cast<const T*>(lines.input) + i * lines.outer_stride;
     T* result = reinterpret_cast<T*>(lines.result) + i * lines.length;
-    (kind == kSoftmax || kind == kLogSoftmax)
-        ? softmax(kind == kLogSoftmax, line, lines.length, result, static_cast<T*>(spare))
-        : standardise(kind == kLayerNorm, lines, line, result);
+    (kind == kSoftmax || kind == kLogSoftmax) ? softmax(kind == kLogSoftmax, line, lines.length, result)
+                                              : standardise(kind == kLayerNorm, lines, line, result);
   }
 }
 
@@ -100,13 +110,13 @@ class Columns {
 
   void softmax(bool logarithm, T* spare) const {
     T peaks[kMostLinesAcross];
-    double sums[kMostLinesAcross];
-    for_each_line([&](int64_t line) { peaks[line] = -math::kInfinity<T>, sums[line] = 0; });
+    for_each_line([&](int64_t line) { peaks[line] = -math::kInfinity<T>; });
     for_each(values_, [&](T value, int64_t line) { peaks[line] = peaks[line] > value ? peaks[line] : value; });
     for_each(values_, [&](T& value, int64_t line) { value -= peaks[line]; });
     T* powers = logarithm ? spare : values_;
     map_lanes(values_, lines_.length * lines_.inner, powers, [](Lanes<T> value) { return exp(value); });
-    for_each(powers, [&](T power, int64_t line) { sums[line] += power; });
+    double sums[kMostLinesAcross];
+    sum_each(powers, sums, [](double power) { return power; });
     T factors[kMostLinesAcross];
     for_each_line([&](int64_t line) { factors[line] = static_cast<T>(logarithm ? sums[line] : 1 / sums[line]); });
     if (!logarithm) return for_each(values_, [&](T& power, int64_t line) { power *= factors[line]; });
@@ -117,14 +127,12 @@ class Columns {
   void standardise(bool centres) const {
     const math::NormalisedLines lines = lines_;
     double sums[kMostLinesAcross];
-    for_each_line([&](int64_t line) { sums[line] = 0; });
     if (centres) {
-      for_each(values_, [&](T value, int64_t line) { sums[line] += value; });
+      sum_each(values_, sums, [](double value) { return value; });
       for_each_line([&](int64_t line) { sums[line] /= static_cast<double>(lines.length); });
       for_each(values_, [&](T& value, int64_t line) { value = math::Centre<T>(sums[line]).offset_of(value); });
-      for_each_line([&](int64_t line) { sums[line] = 0; });
     }
-    for_each(values_, [&](double offset, int64_t line) { sums[line] += offset * offset; });
+    sum_each(values_, sums, [](double offset) { return offset * offset; });
     T scales[kMostLinesAcross];
     for_each_line([&](int64_t line) { scales[line] = math::inverse_spread<T>(sums[line], lines); });
     for (int64_t row = 0; row < lines.length; ++row) {
@@ -148,6 +156,13 @@ class Columns {
   TENSOR_INLINE void for_each(T* values, const Body& body) const {
     for (int64_t row = 0; row < lines_.length; ++row, values += lines_.inner)
       for_each_line([&](int64_t line) { body(values[line], line); });
+  }
+
+  template <class Term>
+  TENSOR_INLINE void sum_each(T* values, double* sums, const Term& term) const {
+    math::WideSum<T> wide[kMostLinesAcross];
+    for_each(values, [&](T value, int64_t line) { wide[line].add(term(value)); });
+    for_each_line([&](int64_t line) { sums[line] = wide[line].total(); });
   }
 
   const math::NormalisedLines& lines_;

@@ -22,16 +22,33 @@ struct LaneResults {
   }
 };
 
+/// A state in memory. Compilers vectorise loads and stores of neighbouring members only if those have one type.
+template <class State>
+struct StoredState {
+  math::UnsignedOfSize<alignof(State)> words[sizeof(State) / alignof(State)];
+
+  TENSOR_INLINE State load() const {
+    StoredState own;
+    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) own.words[i] = words[i];
+    return __builtin_bit_cast(State, own);
+  }
+  TENSOR_INLINE void store(const State& state) {
+    const auto own = __builtin_bit_cast(StoredState, state);
+    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) words[i] = own.words[i];
+  }
+};
+
 template <class State, class T>
 struct Loops {
+  using Stored = StoredState<State>;
   static void reset(void* states, int64_t lanes, const math::ReduceParameters& parameters) {
     const State initial = State::initial(parameters);
-    for (int64_t lane = 0; lane < lanes; ++lane) static_cast<State*>(states)[lane] = initial;
+    for (int64_t lane = 0; lane < lanes; ++lane) static_cast<Stored*>(states)[lane].store(initial);
   }
 
   /// `Lanes` is the number of lanes, or 0 if only `lanes` knows it.
   template <int Count, size_t Lanes>
-  TENSOR_INLINE static void push_rows(State* __restrict states, size_t lanes, const Rows& rows, int64_t row) {
+  TENSOR_INLINE static void push_rows(Stored* __restrict states, size_t lanes, const Rows& rows, int64_t row) {
     const char* __restrict data = rows.data + row * rows.row_bytes;
     const int64_t row_bytes = Lanes == 0 ? rows.row_bytes : Lanes * sizeof(T);
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
@@ -40,16 +57,17 @@ struct Loops {
 #pragma GCC ivdep
 #pragma GCC unroll 1
     for (size_t lane = 0; lane < (Lanes == 0 ? lanes : Lanes); ++lane, position += per_lane) {
+      State state = states[lane].load();
 #pragma GCC unroll 8
-      for (int i = 0; i < Count; ++i) {
-        states[lane].push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
-      }
+      for (int i = 0; i < Count; ++i)
+        state.push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
+      states[lane].store(state);
     }
   }
 
   /// Several rows at once share the loading and storing of the states.
   static void push(void* erased, int64_t lanes, const Rows& rows) {
-    auto* states = static_cast<State*>(erased);
+    auto* states = static_cast<Stored*>(erased);
     int64_t row = 0;
     if (lanes == kLanesAlong && rows.row_bytes == kLanesAlong * sizeof(T)) {
       for (; row + 8 <= rows.count; row += 8) {
@@ -57,14 +75,23 @@ struct Loops {
         push_rows<8, kLanesAlong>(states, lanes, rows, row);
       }
     }
+    for (; row + 8 <= rows.count; row += 8) push_rows<8, 0>(states, lanes, rows, row);
     for (; row + 4 <= rows.count; row += 4) push_rows<4, 0>(states, lanes, rows, row);
     for (; row < rows.count; ++row) push_rows<1, 0>(states, lanes, rows, row);
   }
 
   static void merge(void* __restrict states, const void* __restrict others, int64_t lanes) {
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      static_cast<State*>(states)[lane].merge(static_cast<const State*>(others)[lane]);
+      State state = static_cast<Stored*>(states)[lane].load();
+      state.merge(static_cast<const Stored*>(others)[lane].load());
+      static_cast<Stored*>(states)[lane].store(state);
     }
+  }
+
+  static void fold(void* erased, int64_t lanes, void* total) {
+    auto* states = static_cast<Stored*>(erased);
+    for (; lanes > 1; lanes -= lanes / 2) merge(states, states + (lanes - lanes / 2), lanes / 2);
+    *static_cast<Stored*>(total) = *states;
   }
 
   static void finish(const void* states, int64_t lanes, const math::ReduceParameters& given, WideResults& results) {
@@ -72,10 +99,54 @@ struct Loops {
     WideResults own = results;
 #pragma GCC ivdep
     for (int64_t lane = 0; lane < lanes; ++lane)
-      static_cast<const State*>(states)[lane].finish(parameters,
-                                                     LaneResults{{own.values[0], own.values[1]}, own.dtypes, lane});
+      static_cast<const Stored*>(states)[lane].load().finish(
+          parameters, LaneResults{{own.values[0], own.values[1]}, own.dtypes, lane});
     results = own;
   }
+};
+
+/// The bounds of floats, kept as integers in the same order: a CPU has no single instruction for IEEE 754's minimum.
+/// A NaN lies beyond one of the infinities, so it ends up in one of the bounds.
+template <bool OfMagnitudes, class T>
+struct KeyedBounds {
+  using Key = std::make_signed_t<math::UnsignedOfSize<sizeof(T)>>;
+
+  Key low;
+  Key high;
+
+  /// It is its own inverse.
+  TENSOR_INLINE static Key ordered(Key bits) {
+    return bits ^ (bits >> (8 * sizeof(Key) - 1) & math::kEnd<math::End::kGreatest, Key>);
+  }
+  TENSOR_INLINE static Key key_of(T value) { return ordered(math::bit_cast<Key>(value)); }
+
+  TENSOR_INLINE static KeyedBounds initial(const math::ReduceParameters& /*parameters*/) {
+    return {key_of(math::kInfinity<T>), key_of(OfMagnitudes ? 0 : -math::kInfinity<T>)};
+  }
+  TENSOR_INLINE void push(T value, uint32_t /*position*/) {
+    const Key key = key_of(OfMagnitudes ? math::fabs(value) : value);
+    merge({key, key});
+  }
+  TENSOR_INLINE void merge(const KeyedBounds& other) {
+    low = math::least(low, other.low);
+    high = math::greatest(high, other.high);
+  }
+  TENSOR_INLINE void finish(const math::ReduceParameters& /*parameters*/, const LaneResults& results) const {
+    const T least = math::bit_cast<T>(ordered(low));
+    const T greatest = math::bit_cast<T>(ordered(high));
+    results.set(0, math::is_nan(greatest) ? greatest : least);
+    results.set(1, math::is_nan(least) ? least : greatest);
+  }
+};
+
+template <class Reducer, class T>
+struct StateOf {
+  using Type = typename Reducer::template State<T>;
+};
+
+template <bool OfMagnitudes, std::floating_point T>
+struct StateOf<math::Bounds<OfMagnitudes>, T> {
+  using Type = KeyedBounds<OfMagnitudes, T>;
 };
 
 template <class Reducer, class T>
@@ -83,10 +154,10 @@ constexpr ReduceKernel kernel_for() {
   if constexpr (math::kIsFloat16<T> || !math::contains(Reducer::kDomain, math::kDtypeOf<T>)) {
     return {};
   } else {
-    using State = typename Reducer::template State<math::Compute<T>>;
+    using State = typename StateOf<Reducer, math::Compute<T>>::Type;
     static_assert(sizeof(State) <= kMaxStateBytes);
     using Own = Loops<State, T>;
-    return {sizeof(State), Own::reset, Own::push, Own::merge, Own::finish};
+    return {sizeof(State), Own::reset, Own::push, Own::merge, Own::fold, Own::finish};
   }
 }
 
