@@ -37,6 +37,13 @@ struct alignas(min<int>(N * sizeof(T), kVectorBytes)) Pack {
     return pack;
   }
 
+  /// A conditional would choose between their addresses, and so move both to local memory.
+  TENSOR_INLINE static Pack either(bool condition, const Pack& yes, Pack no) {
+#pragma unroll
+    for (int i = 0; i < N / kPerWord; ++i) no.words[i] ^= (yes.words[i] ^ no.words[i]) & (Word{0} - condition);
+    return no;
+  }
+
   template <class To>
   TENSOR_INLINE Pack<To, N> convert() const {
     if constexpr (std::is_same_v<To, T>) {

@@ -8,6 +8,9 @@ namespace tensor::kernels {
 /// The elements of a line that a thread holds.
 constexpr int held_elements(size_t element_bytes) { return element_bytes == 8 ? 16 : 32; }
 
+/// Members count the vectors of a ragged line from such a boundary, so that a warp's accesses are whole cache lines.
+inline constexpr int kRaggedAlignment = 128;
+
 /// A group of threads owns a strip of neighbouring lines. It is an aligned part of a warp, a block or a cluster.
 /// Consecutive lanes take the strip's lines, and those that share a line are its members.
 struct NormaliseLayout {

@@ -60,7 +60,7 @@ class HeldLine {
     members_log2_ = local_log2 + __ffs(static_cast<int>(Cluster::size())) - 1;
     member_ = (Cluster::rank() << local_log2) + (in_group >> layout.width_log2);
     input_ = reinterpret_cast<const T*>(lines_.input) + outer * lines_.outer_stride + column;
-    skew_ = Ragged ? reinterpret_cast<uintptr_t>(input_) % kVectorBytes / sizeof(T) : 0;
+    skew_ = Ragged ? reinterpret_cast<uintptr_t>(input_) % kRaggedAlignment / sizeof(T) : 0;
     input_ -= skew_;
     result_ = reinterpret_cast<T*>(lines_.result) + outer * lines_.length * lines_.inner + column - skew_;
     const int64_t units =

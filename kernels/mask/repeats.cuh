@@ -31,7 +31,7 @@ TENSOR_INLINE int64_t count_before(Mailbox<int64_t>* mailboxes, int64_t count) {
 }
 
 template <class Bits>
-__global__ void __launch_bounds__(kBlockThreads, resident_blocks(sizeof(Bits) == 8 ? 4 : 5))
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(sizeof(Bits) == 8 ? 3 : 4))
     drop_repeats(const __grid_constant__ RepeatsLayout layout) {
   constexpr int kRows = RepeatsLayout::kPerThread;
   static_assert(sizeof(Mailbox<int64_t>) == RepeatsLayout::kMailboxBytes);

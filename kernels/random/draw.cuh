@@ -21,16 +21,13 @@ TENSOR_INLINE void store_packet(char* address, const Pack<T, N>& packet) {
       const bool odd = lane_number() % 2 != 0;
       const bool upper = lane_number() >= kHalfWarp;
       const int owner = lane_number() / 2;
-      const auto half = [&](bool high) {
-        return Vector::from([&](int i) { return high ? packet[N / 2 + i] : packet[i]; });
-      };
-      const Vector a = from_lane(half(upper), odd ? owner + kHalfWarp : owner);
-      const Vector b = from_lane(half(!upper), odd ? owner : owner + kHalfWarp);
+      const Vector low = Vector::from([&](int i) { return packet[i]; });
+      const Vector high = Vector::from([&](int i) { return packet[N / 2 + i]; });
+      const Vector a = from_lane(Vector::either(upper, high, low), odd ? owner + kHalfWarp : owner);
+      const Vector b = from_lane(Vector::either(upper, low, high), odd ? owner : owner + kHalfWarp);
       const int offset = odd ? kVectorBytes : 0;
-      Vector::from([&](int i) { return odd ? b[i] : a[i]; }).store_global(from_lane(address, owner) + offset);
-      Vector::from([&](int i) {
-        return odd ? a[i] : b[i];
-      }).store_global(from_lane(address, owner + kHalfWarp) + offset);
+      Vector::either(odd, b, a).store_global(from_lane(address, owner) + offset);
+      Vector::either(odd, a, b).store_global(from_lane(address, owner + kHalfWarp) + offset);
       return;
     }
   }

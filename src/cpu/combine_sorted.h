@@ -21,25 +21,54 @@ struct Pick {
 };
 
 /// The picks of one line whose index is good, by slot and then in order.
-inline void sort_picks(const ScatterCall& call, const char* index, SlotFinder& find, std::vector<Pick>& sorted) {
-  const auto for_each_pick = [&](const auto& body) {
-    for (int64_t number = 0; number < call.picks.size; ++number) {
-      const int64_t slot = find(load_index(call.lines.dtypes[kIndex], index + number * call.picks.strides[kIndex]));
-      if (slot >= 0) body(Pick{slot, number});
+class SortedPicks {
+ public:
+  SortedPicks(const Site& site, const ScatterCall& call)
+      : call_(call), memory_(cpu_backend().allocate(site, call.picks.size * static_cast<int64_t>(sizeof(Pick)))) {}
+
+  std::span<const Pick> sort(const char* index, SlotFinder& find) {
+    auto* const sorted = reinterpret_cast<Pick*>(memory_.data());
+    if (call_.axis.size > kSlotsPerPick * call_.picks.size) {
+      Pick* end = sorted;
+      for_each_pick(index, {0, call_.axis.size}, find, [&](Pick pick) { *end++ = pick; });
+      std::sort(sorted, end);
+      return {sorted, end};
     }
-  };
-  sorted.clear();
-  if (call.axis.size > kSlotsPerPick * call.picks.size) {
-    for_each_pick([&](Pick pick) { sorted.push_back(pick); });
-    std::ranges::sort(sorted);
-    return;
+    // Every thread reads all the indices, and takes a range of the slots.
+    const auto for_each_in_parallel = [&](const auto& body) {
+      parallel_for(call_.axis.size, call_.picks.size, [&](int64_t first, int64_t last) {
+        SlotFinder repeating(call_.axis);
+        for_each_pick(index, {first, last}, first == 0 ? find : repeating, body);
+      });
+    };
+    std::vector<int64_t> starts(call_.axis.size + 1);
+    for_each_in_parallel([&](Pick pick) { ++starts[pick.slot + 1]; });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for_each_in_parallel([&](Pick pick) { sorted[starts[pick.slot]++] = pick; });
+    return {sorted, sorted + starts.back()};
   }
-  std::vector<int64_t> starts(call.axis.size + 1);
-  for_each_pick([&](Pick pick) { ++starts[pick.slot + 1]; });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  sorted.resize(starts.back());
-  for_each_pick([&](Pick pick) { sorted[starts[pick.slot]++] = pick; });
-}
+
+ private:
+  /// Which picks are in the range cannot be predicted, so a few are sifted without a branch and then used.
+  template <class Body>
+  void for_each_pick(const char* index, SlotRange own, SlotFinder& find, const Body& body) const {
+    constexpr int64_t kBatch = 256;
+    const ScalarType dtype = call_.lines.dtypes[kIndex];
+    const int64_t stride = call_.picks.strides[kIndex];
+    for (int64_t number = 0; number < call_.picks.size;) {
+      Pick picks[kBatch];
+      size_t count = 0;
+      for (const int64_t end = std::min(number + kBatch, call_.picks.size); number < end; ++number) {
+        picks[count] = {find(load_index(dtype, index + number * stride)), number};
+        count += own.has(picks[count].slot) ? 1 : 0;
+      }
+      std::for_each_n(picks, count, body);
+    }
+  }
+
+  const ScatterCall& call_;
+  Memory memory_;
+};
 
 template <class Running, class T>
 class SortedCombiner : Combiner<Running, T> {
@@ -61,9 +90,9 @@ class SortedCombiner : Combiner<Running, T> {
     const Tiling rows(shared, {1, kMostLinesTogether});
     const auto run_lines = [&](int64_t first_line, int64_t last_line) {
       SlotFinder finder(call_.axis);
-      std::vector<Pick> sorted;
+      SortedPicks picks(site_, call_);
       for (Cursor line(keyed, first_line); first_line < last_line; ++first_line, line.advance()) {
-        sort_picks(call_, line.address(kIndex), finder, sorted);
+        const std::span<const Pick> sorted = picks.sort(line.address(kIndex), finder);
         parallel_for(std::ssize(sorted), std::ssize(sorted) * shared.numel(), [&](int64_t first, int64_t last) {
           std::vector<State> states(shared.dims[0].size < kWideRow ? 0 : kMostLinesTogether);
           combine_groups(line, rows, sorted, first, last, states);
@@ -96,10 +125,10 @@ class SortedCombiner : Combiner<Running, T> {
     const Stage stage(0);
     std::fill_n(states.data(), width, State());
     // The rows lie anywhere, so the hardware cannot see them coming.
-    constexpr size_t kRowsAhead = 4;
+    constexpr size_t kRowsAhead = 8;
     const auto prefetch = [&](const char* row, int64_t stride) {
       for (int64_t byte = 0; stride == values.element_bytes() && byte < width * stride; byte += 64)
-        __builtin_prefetch(row + byte);
+        __builtin_prefetch(row + byte, 0, 2);
     };
     prefetch(table.data, table.column_stride);
     for (size_t i = 0; i < count; ++i) {

@@ -3,6 +3,7 @@
 // What the two ways of running a reducing scatter share.
 
 #include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/slots.h"
 #include "src/cpu/typed.h"
 
@@ -36,6 +37,9 @@ class Combiner {
   }
 
   void push_row(State* __restrict states, const T* values, int64_t width) const {
+    if constexpr (std::is_same_v<Running, math::RunningSum> && std::is_floating_point_v<T>) {
+      if (width >= 4 * kWideRow) return add_(states, values, width, factor_);
+    }
     const Term factor = factor_;
     for (int64_t i = 0; i < width; ++i) math::push_scaled<Running, T>(states[i], values[i], factor);
   }
@@ -77,6 +81,8 @@ class Combiner {
       }
     }
   }
+
+  AddKernel add_ = kernels().add(math::kDtypeOf<T>);
 };
 
 }  // namespace tensor::cpu

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
 #include "src/core/sort_calls.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/typed.h"
 
 namespace tensor::cpu {
@@ -63,6 +65,8 @@ class SortRow {
         input_(call.input + row * call.row_stride),
         output_(row * call.count) {}
 
+  static constexpr int64_t kBlock = 256;
+
   static Key key_of(Entry entry) { return static_cast<Key>(entry >> kPositionBits); }
   static Entry entry_of(Key key, int64_t position) {
     return Entry{key} << kPositionBits | static_cast<uint64_t>(position);
@@ -74,18 +78,17 @@ class SortRow {
   /// Calls `body(first, keys)` for blocks of keys, which are made by loops that vectorise.
   template <class Body>
   void for_each_block(int64_t first, int64_t last, const Body& body) const {
-    constexpr int64_t kBlock = 256;
     const math::Ordering ordering = ordering_;
     const int64_t stride = call_.element_stride;
     for (Key block[kBlock]; first < last; first += kBlock) {
       std::span<Key> keys(block, std::min(kBlock, last - first));
       const char* elements = input_ + first * stride;
-      if (stride == sizeof(Bits)) {
-        for (size_t i = 0; i < keys.size(); ++i) keys[i] = load<Bits>(elements + i * sizeof(Bits));
+      if (stride == sizeof(Bits) && keys.size() > kFewEntries) {
+        kernels().keys(sizeof(Bits))(block, elements, std::ssize(keys), ordering);
       } else {
         for (size_t i = 0; i < keys.size(); ++i) keys[i] = load<Bits>(elements + i * stride);
+        ordering.to_keys<Bits>(keys);
       }
-      ordering.to_keys<Bits>(keys);
       body(first, keys);
     }
   }
@@ -107,6 +110,22 @@ class SortRow {
         found = start + (std::ranges::find_if(keys, is_nan) - keys.begin());
     });
     return found;
+  }
+
+  /// Appends the entries of a block whose keys lie from `lowest` to `highest`. It is quickest if they are few.
+  static void sift(int64_t start, std::span<const Key> keys, Key lowest, Key highest, std::vector<Entry>& kept) {
+    constexpr size_t kGroup = 16;
+    const auto passes = [=](Key key) { return key - lowest <= highest - lowest ? 1U : 0U; };
+    Entry found[kBlock];
+    size_t count = 0;
+    for (size_t group = 0; group < keys.size(); group += kGroup) {
+      const size_t end = std::min(group + kGroup, keys.size());
+      Key passing = end < group + kGroup ? 1 : 0;
+      for (size_t i = 0; i < kGroup && end == group + kGroup; ++i) passing |= passes(keys[group + i]);
+      for (size_t i = group; i < end && passing != 0; count += passes(keys[i++]))
+        found[count] = entry_of(keys[i], start + i);
+    }
+    kept.insert(kept.end(), found, found + count);
   }
 
   /// Writes consecutive results from `place` on.

@@ -4,6 +4,7 @@
 
 #include "kernels/math/functions.h"
 #include "kernels/math/normalise.h"
+#include "kernels/math/ordering.h"
 #include "kernels/math/reducer.h"
 #include "src/core/linalg_calls.h"
 
@@ -58,6 +59,11 @@ struct ReduceKernel {
   void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, WideResults& results);
 };
 
+/// Adds floats or doubles, each times a factor, to as many states of a RunningSum.
+using AddKernel = void (*)(void* states, const void* values, int64_t count, double factor);
+
+using KeyKernel = void (*)(void* keys, const char* elements, int64_t count, const math::Ordering& ordering);
+
 inline constexpr int64_t kMostLinesAcross = 256;
 
 /// For dense lines and parameters of a compute type. The kernel that goes across takes instead the columns of one dense
@@ -75,6 +81,8 @@ struct Kernels {
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
+  AddKernel (*add)(ScalarType dtype);
+  KeyKernel (*keys)(int64_t element_bytes);
   const RandomKernels& (*random)();
   NormaliseKernel (*normalise)(ScalarType dtype, bool across);
   FactorKernel (*factorise)(math::Method method, ScalarType dtype);
@@ -88,6 +96,8 @@ const Kernels& kernels();
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);               \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype); \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
+  AddKernel add_kernel(ScalarType dtype);                                     \
+  KeyKernel key_kernel(int64_t element_bytes);                                \
   const RandomKernels& random_kernels();                                      \
   NormaliseKernel normalise_kernel(ScalarType dtype, bool across);            \
   FactorKernel factor_kernel(math::Method method, ScalarType dtype);          \

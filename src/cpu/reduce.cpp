@@ -51,7 +51,9 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
     return {Lanes::kResults, result_dim, results, {1, kBufferElements / results}};
   }
   const int64_t results = std::min(kept.dims[0].size, ceil_div(kBufferElements, std::max(length, kLongRun)));
-  const int64_t columns = std::min(reduced.dims[0].size, kBufferElements);
+  // The memory is idle while converted elements are summed, unless they are so few that its prefetches outlast them.
+  const bool converts = math::compute_dtype(reduced.dtypes[lead]) != reduced.dtypes[lead];
+  const int64_t columns = std::min(reduced.dims[0].size, converts ? kBufferElements / 4 : kBufferElements);
   const Extent block{columns >= kLongRun ? 1 : kBufferElements / columns, columns};
   if (columns >= kLanesAlong / 2 && columns < kLongRun && length >= kBufferElements)
     return {Lanes::kColumns, 0, results, block, columns};

@@ -1,7 +1,7 @@
 // Threads take whole rows. Where those are too few, they cut each row into buckets between sampled entries, and sort
 // only the buckets that hold a wanted rank.
 
-#include <mutex>
+#include <atomic>
 #include <numeric>
 #include <vector>
 
@@ -16,7 +16,7 @@ namespace {
 using math::Wanted;
 
 /// Sorting an element takes about as long as this many steps of a plain loop.
-constexpr int64_t kSortCost = 32;
+constexpr int64_t kSortCost = 24;
 
 /// Whether so few are wanted that most elements can be dismissed with one comparison.
 bool wants_few(const SortCall& call, int64_t length) {
@@ -29,7 +29,7 @@ template <class Bits>
 void keep_least(const SortRow<Bits>& row, int64_t first, int64_t last, size_t wanted,
                 std::vector<EntryOf<Bits>>& kept) {
   using Key = math::KeyOf<Bits>;
-  constexpr size_t kGroup = 16;
+
   // The end of the range gives a first bound, which is the best one if the order is the reverse of the one wanted.
   Key highest = 0;
   for (int64_t position = last - wanted; position < last; ++position)
@@ -37,14 +37,7 @@ void keep_least(const SortRow<Bits>& row, int64_t first, int64_t last, size_t wa
   bool complete = false;
   kept.clear();
   row.for_each_block(first, last, [&](int64_t start, std::span<const Key> keys) {
-    for (size_t group = 0; group < keys.size() && !complete; group += kGroup) {
-      const size_t end = std::min(group + kGroup, keys.size());
-      Key passing = 0;
-      for (size_t i = 0; i < kGroup && end == group + kGroup; ++i) passing |= keys[group + i] <= highest ? 1 : 0;
-      for (size_t i = group; i < end && (passing != 0 || end < group + kGroup); ++i) {
-        if (keys[i] <= highest) kept.push_back(row.entry_of(keys[i], start + i));
-      }
-    }
+    if (!complete) row.sift(start, keys, 0, highest, kept);
     if (kept.size() < 2 * wanted + 64) return;
     order_ranks(std::span(kept), wanted - 1, wanted);
     kept.resize(wanted);
@@ -87,7 +80,9 @@ class SharedSort {
   void run() {
     if (call_.wanted == Wanted::kMedian && write_first_nan()) return;
     if (wants_few(call_, call_.length / parts_)) return select_few();
-    choose_splitters();
+    const std::vector<Entry> samples = take_samples();
+    if (call_.wanted != Wanted::kMode && select_between(samples)) return;
+    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamples / kBuckets];
     const bool all = call_.wanted == Wanted::kMode;
     const int64_t first = all ? 0 : call_.first;
     const int64_t end = all ? call_.length : first + call_.count;
@@ -107,10 +102,12 @@ class SharedSort {
   }
 
  private:
+  using Key = math::KeyOf<Bits>;
   using Entry = EntryOf<Bits>;
   /// A bucket's number fits a byte, and a thread writes to few enough places for the cache to hold them.
   static constexpr int kLevels = 8;
   static constexpr int64_t kBuckets = 1 << kLevels;
+  static constexpr int64_t kSamples = 16 * kBuckets;
 
   template <class Body>
   void for_each_part(const Body& body) const {
@@ -136,22 +133,58 @@ class SharedSort {
     for_each_part([&](int64_t part, int64_t first, int64_t last) {
       keep_least(row_, first, last, call_.first + call_.count, kept[part]);
     });
-    for (int64_t part = 1; part < parts_; ++part) kept[0].insert(kept[0].end(), kept[part].begin(), kept[part].end());
-    write_ranks(call_, row_, std::span(kept[0]));
+    write_ranks(call_, row_, joined(kept));
+  }
+
+  static std::span<Entry> joined(std::vector<std::vector<Entry>>& lists) {
+    for (size_t i = 1; i < lists.size(); ++i) lists[0].insert(lists[0].end(), lists[i].begin(), lists[i].end());
+    return lists[0];
+  }
+
+  /// A few neighbouring ranks almost surely lie between two close samples, and then one pass finds them. Returns false
+  /// if they do not, or if equal keys put too much between those.
+  bool select_between(std::span<const Entry> samples) const {
+    // At least three standard deviations of a sample's rank.
+    constexpr int64_t kMargin = 96;
+    const int64_t low = call_.first * kSamples / call_.length - kMargin;
+    const int64_t high = (call_.first + call_.count) * kSamples / call_.length + kMargin;
+    const Key lowest = low < 0 ? 0 : row_.key_of(samples[low]);
+    const Key highest = high >= kSamples ? ~Key{0} : row_.key_of(samples[high]);
+    const auto between = [&](Entry entry) { return row_.key_of(entry) >= lowest && row_.key_of(entry) <= highest; };
+    if (std::ranges::count_if(samples, between) > 3 * kMargin) return false;
+
+    std::vector<std::vector<Entry>> kept(parts_);
+    std::atomic<int64_t> first = call_.first;
+    for_each_part([&](int64_t part, int64_t from, int64_t to) {
+      int64_t below = 0;
+      std::vector<Entry> own;
+      own.reserve((to - from) * 3 * kMargin / kSamples);
+      row_.for_each_block(from, to, [&](int64_t start, std::span<const Key> keys) {
+        below += std::accumulate(keys.begin(), keys.end(), 0U,
+                                 [=](unsigned sum, Key key) { return sum + (key < lowest ? 1 : 0); });
+        row_.sift(start, keys, lowest, highest, own);
+      });
+      kept[part] = std::move(own);
+      first -= below;
+    });
+    const std::span<Entry> entries = joined(kept);
+    if (first < 0 || first + call_.count > std::ssize(entries)) return false;
+    order_ranks(entries, first, first + call_.count);
+    row_.write(0, entries.subspan(first, call_.count));
+    return true;
   }
 
   /// The samples are spread by the golden ratio, which no period in the data lines up with.
-  void choose_splitters() {
-    constexpr int64_t kSamplesPerBucket = 16;
-    std::vector<Entry> samples(kBuckets * kSamplesPerBucket);
+  std::vector<Entry> take_samples() const {
+    std::vector<Entry> samples(kSamples);
     for (size_t i = 0; i < samples.size(); ++i)
       samples[i] = row_.entry_at(static_cast<uint32_t>(i * 0x9E3779B9U) * static_cast<uint64_t>(call_.length) >> 32);
     order_ranks(std::span(samples), 0, samples.size());
-    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamplesPerBucket];
+    return samples;
   }
 
   /// Several searches go side by side, as each step of one waits for the last.
-  void classify(int64_t start, std::span<const math::KeyOf<Bits>> keys, uint8_t* buckets) const {
+  void classify(int64_t start, std::span<const Key> keys, uint8_t* buckets) const {
     constexpr size_t kTogether = 8;
     for (size_t first = 0; first < keys.size(); first += kTogether) {
       Entry entries[kTogether];

@@ -38,7 +38,7 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   const bool vectors = has_vectors(lines, bytes, kVectorBytes);
   const int64_t most_threads = queue.most_cluster_blocks() * kernels::kMostBlockThreads;
   const int64_t held = kernels::held_elements(bytes);
-  const int64_t padded = lines.length + kVectorBytes / bytes - 1;
+  const int64_t padded = lines.length + kernels::kRaggedAlignment / bytes - 1;
   const bool ragged =
       !vectors && math::is_softmax(kind) && suits_ragged_vectors(lines, bytes) && padded <= most_threads * held;
   const bool half_vectors = !vectors && !ragged && bytes == 2 && has_vectors(lines, bytes, kVectorBytes / 2) &&

@@ -167,7 +167,16 @@ ReduceKernel find(math::TypeList<T...> /*types*/, ScalarType dtype) {
   return kTable[static_cast<size_t>(dtype)];
 }
 
+template <class T>
+void add_scaled(void* __restrict states, const void* __restrict values, int64_t count, double factor) {
+  for (int64_t i = 0; i < count; ++i)
+    math::push_scaled<math::RunningSum, T>(static_cast<math::RunningSum::State<T>*>(states)[i],
+                                           static_cast<const T*>(values)[i], factor);
+}
+
 }  // namespace
+
+AddKernel add_kernel(ScalarType dtype) { return dtype == kFloat ? add_scaled<float> : add_scaled<double>; }
 
 ReduceKernel reduce_kernel(int reducer, ScalarType dtype) {
   ReduceKernel kernel{};
