@@ -91,6 +91,16 @@ TEST_ON_DEVICES("long rows of every pattern", "[sort]") {
   set_num_threads(threads);
 }
 
+TEST_ON_DEVICES("a long row whose samples mislead", "[sort]") {
+  constexpr int64_t kLength = 1 << 17;
+  // The CPU samples these places, and here finds the greatest values in them.
+  const Tensor sampled = (arange(4096, device) * 0x9E3779B9LL % (1LL << 32) * kLength).div(1LL << 32, "floor");
+  const Tensor row = arange(kLength, device).index_add(0, sampled, full_like(sampled, kLength));
+  const Tensor sorted = std::get<0>(row.sort());
+  for (const int64_t k : {kLength / 3, kLength / 2, kLength - 2000, kLength})
+    CHECK(std::get<0>(row.kthvalue(k)).equal(sorted[k - 1]));
+}
+
 TEST_ON_DEVICES("topk from one element to the whole row", "[sort]") {
   Trial trial(device, 116);
   for (const Pattern pattern : {Pattern::kAny, Pattern::kFewValues}) {

@@ -48,7 +48,7 @@ struct WideResults {
   ScalarType dtypes[math::kMaxResults];
 };
 
-/// One reducer for one compute type, over arrays of `lanes` states.
+/// One reducer for one dtype, over arrays of `lanes` states. Most have none for 16-bit floats, and are then null.
 struct ReduceKernel {
   int64_t state_bytes;
   void (*reset)(void* states, int64_t lanes, const math::ReduceParameters& parameters);

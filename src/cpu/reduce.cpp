@@ -41,7 +41,7 @@ struct Strategy {
 };
 
 template <int Capacity>
-Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead) {
+Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead, bool converts) {
   const int result_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
   const LoopDim<Capacity>& line = kept.dims[result_dim];
   const int64_t length = reduced.numel();
@@ -52,7 +52,6 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   }
   const int64_t results = std::min(kept.dims[0].size, ceil_div(kBufferElements, std::max(length, kLongRun)));
   // The memory is idle while converted elements are summed, unless they are so few that its prefetches outlast them.
-  const bool converts = math::compute_dtype(reduced.dtypes[lead]) != reduced.dtypes[lead];
   const int64_t columns = std::min(reduced.dims[0].size, converts ? kBufferElements / 4 : kBufferElements);
   const Extent block{columns >= kLongRun ? 1 : kBufferElements / columns, columns};
   if (columns >= kLanesAlong / 2 && columns < kLongRun && length >= kBufferElements)
@@ -68,9 +67,9 @@ class Reducer {
   /// `dtype` is that of the terms.
   Reducer(const BasicReduceCall<Capacity>& call, ScalarType dtype)
       : call_(call),
-        computed_(math::compute_dtype(dtype)),
+        computed_(kernels().reduce(call.reducer, dtype).push != nullptr ? dtype : math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
-        strategy_(choose_strategy(call.kept, call.reduced, call.lead)),
+        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype)),
         tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.result_dim, strategy_.result_dim == 0 ? 1 : 0),
         blocks_(call.reduced, strategy_.reduced_block) {}
 

@@ -70,9 +70,11 @@ struct Loops {
     auto* states = static_cast<Stored*>(erased);
     int64_t row = 0;
     if (lanes == kLanesAlong && rows.row_bytes == kLanesAlong * sizeof(T)) {
-      for (; row + 8 <= rows.count; row += 8) {
-        prefetch_ahead(rows.data + row * rows.row_bytes, 8 * kLanesAlong * sizeof(T));
-        push_rows<8, kLanesAlong>(states, lanes, rows, row);
+      // Memory delivers a run fastest if it is read nearly in order.
+      constexpr int kRows = sizeof(State) == alignof(State) && sizeof(T) >= sizeof(float) ? 2 : 4;
+      for (; row + kRows <= rows.count; row += kRows) {
+        prefetch_ahead(rows.data + row * rows.row_bytes, kRows * kLanesAlong * sizeof(T));
+        push_rows<kRows, kLanesAlong>(states, lanes, rows, row);
       }
     }
     for (; row + 8 <= rows.count; row += 8) push_rows<8, 0>(states, lanes, rows, row);
@@ -151,7 +153,9 @@ struct StateOf<math::Bounds<OfMagnitudes>, T> {
 
 template <class Reducer, class T>
 constexpr ReduceKernel kernel_for() {
-  if constexpr (math::kIsFloat16<T> || !math::contains(Reducer::kDomain, math::kDtypeOf<T>)) {
+  // A sum of bfloat16 takes less time than a pass that widens it first.
+  constexpr bool kReadsNarrow = std::is_same_v<T, BFloat16> && std::is_same_v<Reducer, math::Sum>;
+  if constexpr ((math::kIsFloat16<T> && !kReadsNarrow) || !math::contains(Reducer::kDomain, math::kDtypeOf<T>)) {
     return {};
   } else {
     using State = typename StateOf<Reducer, math::Compute<T>>::Type;
