@@ -34,10 +34,10 @@ def panel(left: int, title: str, names: list[str], families: Families) -> list[s
         return left + WIDTH * math.log(min(max(speedup, LEAST), MOST) / LEAST, MOST / LEAST)
 
     mean = statistics.geometric_mean(speedup for family in families.values() for speedup in family)
-    parts = [text(left + WIDTH / 2, TOP - 10, f"{title}: {mean:.1f}×")]
+    parts = [text(left + WIDTH / 2, TOP - 10, f"{title}: {mean:.1f}&#215;")]
     for tick in (0.25, 1, 4, 16, 64):
         parts.append(f'<path d="M{x(tick):.0f} {TOP}v{ROW * len(names)}" stroke="{INK if tick == 1 else GRID}"/>')
-        parts.append(text(x(tick), TOP + ROW * len(names) + 14, f"{tick}×"))
+        parts.append(text(x(tick), TOP + ROW * len(names) + 14, f"{tick}&#215;"))
     for row, name in enumerate(names):
         for speedup in families[name]:
             place = f'cx="{x(speedup):.1f}" cy="{TOP + ROW * (row + 0.5):.0f}"'
@@ -50,7 +50,7 @@ def draw(tables: dict[str, Families]) -> str:
     parts = [text(LEFT - 8, TOP + ROW * (row + 0.7), name, "end") for row, name in enumerate(names)]
     for place, (title, families) in enumerate(tables.items()):
         parts += panel(LEFT + place * (WIDTH + GAP), title, names, families)
-    title = f"speedup over libtorch, a dot for each case; orange is over 5% slower, and the scale stops at {MOST}×"
+    title = f"speedup over libtorch, a dot for each case; orange is over 5% slower; the scale stops at {MOST}&#215;"
     return page(LEFT + len(tables) * (WIDTH + GAP), TOP + ROW * len(names) + 24, title, parts)
 
 

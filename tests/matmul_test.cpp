@@ -198,6 +198,15 @@ TEST_ON_DEVICES("large products, on each side of where the route changes", "[mat
   }
 }
 
+TEST_CASE("another thread's small products do not change a large solution", "[matmul][cpu]") {
+  const Tensor a = arange(400.0 * 400).sin().view({400, 400}) + eye(400);
+  const Tensor first = linalg_solve(a, a[0]);
+  const std::jthread other([small = ones({64, 64})](const std::stop_token& stop) {
+    while (!stop.stop_requested()) small.mm(small);
+  });
+  for (int round = 0; round < 10; ++round) CHECK(linalg_solve(a, a[0]).equal(first));
+}
+
 TEST_CASE("products that threads share are right, and the same on any number of them", "[matmul][cpu]") {
   Trial trial(kCPU, 9);
   const int threads = get_num_threads();

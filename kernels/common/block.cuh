@@ -33,25 +33,39 @@ struct Cluster {
   TENSOR_INLINE static uint32_t rank() { return __clusterRelativeBlockRank(); }
   TENSOR_INLINE static uint32_t number() { return __clusterIdx().x; }
 
-  TENSOR_INLINE static void synchronize() {
+  /// Only the earlier accesses of the warps that `publish` are ordered. That costs each a fence that reaches all of L2.
+  TENSOR_INLINE static void synchronize(bool publish = true) {
     if (size() == 1) return __syncthreads();
-    __cluster_barrier_arrive();
+    publish ? __cluster_barrier_arrive() : __cluster_barrier_arrive_relaxed();
     __cluster_barrier_wait();
+  }
+
+  /// Runs `body` while waiting for the other blocks to start, before which their shared memory must not be written.
+  template <class Body>
+  TENSOR_INLINE static void start(const Body& body) {
+    if (size() > 1) __cluster_barrier_arrive_relaxed();
+    body();
+    if (size() > 1) __cluster_barrier_wait();
   }
 
   /// Another block's copy of a shared variable. That block must not end before it has been read.
   template <class T>
-  TENSOR_INLINE static const T& of_block(uint32_t block, const T& variable) {
-    return *static_cast<const T*>(__cluster_map_shared_rank(&variable, block));
+  TENSOR_INLINE static T& of_block(uint32_t block, T& variable) {
+    return *static_cast<T*>(__cluster_map_shared_rank(&variable, block));
   }
 #else
   TENSOR_INLINE static uint32_t size() { return 1; }
   TENSOR_INLINE static uint32_t rank() { return 0; }
   TENSOR_INLINE static uint32_t number() { return blockIdx.x; }
-  TENSOR_INLINE static void synchronize() { __syncthreads(); }
+  TENSOR_INLINE static void synchronize(bool /*publish*/ = true) { __syncthreads(); }
+
+  template <class Body>
+  TENSOR_INLINE static void start(const Body& body) {
+    body();
+  }
 
   template <class T>
-  TENSOR_INLINE static const T& of_block(uint32_t /*block*/, const T& variable) {
+  TENSOR_INLINE static T& of_block(uint32_t /*block*/, T& variable) {
     return variable;
   }
 #endif
@@ -63,6 +77,13 @@ struct Cluster {
     for (uint32_t block = 0; block < kMostClusterBlocks; ++block) {
       if (block < size()) body(block);
     }
+  }
+
+  /// Writes to this block's row of a shared array, in every block.
+  template <class T, int Width>
+  TENSOR_INLINE static void send(T (&entries)[kMostClusterBlocks][Width], int column, T value) {
+    if (size() > 1) return for_each_block([&](uint32_t block) { of_block(block, entries[rank()][column]) = value; });
+    entries[0][column] = value;
   }
 };
 

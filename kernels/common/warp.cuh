@@ -23,12 +23,12 @@ struct alignas(T) Words {
 
   TENSOR_INLINE static Words of(const T& value) {
     Words words;
-    memcpy(&words, &value, sizeof(T));
+    memcpy(&words, static_cast<const void*>(&value), sizeof(T));
     return words;
   }
   TENSOR_INLINE T value() const {
     T value;
-    memcpy(&value, this, sizeof(T));
+    memcpy(static_cast<void*>(&value), this, sizeof(T));
     return value;
   }
 };

@@ -10,12 +10,13 @@
 
 namespace tensor::kernels {
 
-/// Merges a value from each member of a line, in a fixed order, for all of them. Each Use has totals of its own,
-/// as other blocks may still be reading the last.
+/// Merges a value from each member of a line, in a fixed order, for all of them. One warp sends its block's total to
+/// every block, so none has to outlast the others. Each Use has totals of its own, as some may still be reading the
+/// last.
 template <int Use, class T, class Merge>
 TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral, const Merge& merge) {
   extern __shared__ double shared[];
-  __shared__ T totals[kWarpThreads];
+  __shared__ T totals[kMostClusterBlocks][kWarpThreads];
   T* partials = reinterpret_cast<T*>(shared);
   const int width = 1 << layout.width_log2;
   const int group = 1 << layout.group_log2;
@@ -32,12 +33,11 @@ TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral,
   if (warp_number() == 0) {
     value = neutral;
     for (int i = lane_number(); i < group / kWarpThreads * width; i += kWarpThreads) value = merge(value, partials[i]);
-    totals[lane_number()] = merge_lanes(value);
+    Cluster::send(totals, lane_number(), merge_lanes(value));
   }
-  Cluster::synchronize();
+  Cluster::synchronize(/*publish=*/warp_number() == 0);
   value = neutral;
-  Cluster::for_each_block(
-      [&](uint32_t block) { value = merge(value, Cluster::of_block(block, totals[lane_number()])); });
+  Cluster::for_each_block([&](uint32_t block) { value = merge(value, totals[block][lane_number()]); });
   return value;
 }
 
@@ -194,8 +194,10 @@ TENSOR_INLINE void normalise(const NormaliseLayout& layout) {
   using Value = typename Line::Value;
   using enum math::Normalisation;
   Line line(layout);
-  wait_for_earlier_kernels();
-  line.load();
+  Cluster::start([&] {
+    wait_for_earlier_kernels();
+    line.load();
+  });
   if constexpr (math::is_softmax(Kind)) {
     // A NaN is passed over here, and reaches every result through the sum.
     const auto greater = [](Value a, Value b) { return fmax(a, b); };
@@ -243,8 +245,6 @@ __global__ void __launch_bounds__(kMostBlockThreads, 1)
   } else {
     layout.whole ? normalise<Kind, HeldLine<T, 1, true>>(layout) : normalise<Kind, HeldLine<T, 1, false>>(layout);
   }
-  // The other blocks may still be reading this one's totals.
-  if (Cluster::size() > 1) Cluster::synchronize();
 }
 
 }  // namespace tensor::kernels

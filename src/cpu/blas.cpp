@@ -1,7 +1,7 @@
 #include <cstddef>
 
 #include "src/cpu/backend.h"
-#include "src/cpu/serial_blas.h"
+#include "src/cpu/blas_threads.h"
 
 // Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the
 // one-character strings.

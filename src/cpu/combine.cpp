@@ -14,7 +14,7 @@ void CpuBackend::scatter(const Site& site, const ScatterCall& call) {
     return scatter(site, in_memory);
   }
   const ScalarType dtype = call.lines.dtypes[kTable];
-  if (call.combine == math::Combine::kSum && isIntegralType(dtype, /*includeBool=*/false))
+  if (call.combine == math::Combine::kSum && isIntegralType(dtype, /*include_bool=*/false))
     return add_integers(site.op, call);
   math::with_type_at(math::Combiners(), static_cast<int>(call.combine), [&]<class Running>() {
     if constexpr (std::is_same_v<Running, math::Latest>) {

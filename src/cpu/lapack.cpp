@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "src/cpu/backend.h"
-#include "src/cpu/serial_blas.h"
+#include "src/cpu/blas_threads.h"
 
 // The Fortran interface, as in blas.cpp.
 #define TENSOR_DECLARE_LAPACK(T, prefix)                                                                               \
