@@ -14,6 +14,7 @@ inline bool is_available() { return device_count() > 0; }
 
 /// The GPU that kCUDA without an index means on this thread. It is the CUDA runtime's current device.
 TENSOR_API DeviceIndex current_device();
+/// Makes that GPU the current one.
 TENSOR_API void set_device(DeviceIndex index);
 
 /// Waits for all work on a GPU, by default the current one, and throws a fault that any of its streams reported.

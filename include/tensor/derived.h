@@ -71,6 +71,7 @@ TENSOR_DERIVED(geometric, double p, const OptionalGenerator& generator = {});
 TENSOR_DERIVED(random, int64_t from, std::optional<int64_t> to, const OptionalGenerator& generator = {});
 TENSOR_DERIVED(random, int64_t to, const OptionalGenerator& generator = {});
 TENSOR_DERIVED(random, const OptionalGenerator& generator = {});
+/// The fresh form of `normal_`, as `normal` means something else.
 TENSOR_DERIVED(normal_functional, double mean = 0, double std = 1, const OptionalGenerator& generator = {});
 
 }  // namespace functional
@@ -98,6 +99,7 @@ TENSOR_API Tensor& dist_out(Tensor& out, const Tensor& a, const Tensor& b, const
 /// The methods of the same names.
 TENSOR_API const Tensor& as_strided_(const Tensor& self, IntArrayRef sizes, IntArrayRef strides,
                                      std::optional<int64_t> storage_offset = {});
+/// Whether the two have the same sizes.
 TENSOR_API bool is_same_size(const Tensor& a, const Tensor& b);
 
 /// The columns of `nonzero`: one vector of coordinates for each dimension.

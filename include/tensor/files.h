@@ -26,6 +26,7 @@ TENSOR_API void save_npz(const std::string& path, const NamedTensors& tensors, b
 TENSOR_API NamedTensors load_safetensors(const std::string& path, Device device = kCPU);
 /// Reads only the strings that its writer stored beside them.
 TENSOR_API Metadata load_safetensors_metadata(const std::string& path);
+/// Writes the tensors, with those strings beside them.
 TENSOR_API void save_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata = {});
 
 }  // namespace tensor

@@ -68,8 +68,9 @@ inline uint64_t initial_seed(Device device = kCPU) { return default_generator(de
 
 namespace cuda {
 
-/// Seeds the default generator of the current GPU, if there is one; and those of all GPUs.
+/// Seeds the default generator of the current GPU, if there is one.
 TENSOR_API void manual_seed(uint64_t seed);
+/// Seeds those of all GPUs.
 TENSOR_API void manual_seed_all(uint64_t seed);
 
 }  // namespace cuda

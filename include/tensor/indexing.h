@@ -90,6 +90,7 @@ class List : public std::vector<T> {
 /// An index tensor or a mask for each leading dimension. An absent one keeps its dimension whole.
 using IndexTensors = List<std::optional<Tensor>>;
 
+/// A copy of the elements that they pick, as in NumPy's advanced indexing.
 TENSOR_API Tensor index(const Tensor& self, const IndexTensors& indices);
 TENSOR_API Tensor& index_out(Tensor& out, const Tensor& self, const IndexTensors& indices);
 

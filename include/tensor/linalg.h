@@ -14,6 +14,7 @@ namespace tensor {
 /// The inverse.
 TENSOR_API Tensor linalg_inv(const Tensor& a);
 TENSOR_API Tensor& linalg_inv_out(Tensor& out, const Tensor& a);
+/// Another name for `linalg_inv`.
 TENSOR_API Tensor inverse(const Tensor& a);
 TENSOR_API Tensor& inverse_out(Tensor& out, const Tensor& a);
 
@@ -36,6 +37,7 @@ TENSOR_API std::tuple<Tensor&, Tensor&> linalg_lu_factor_out(Tensor& lu, Tensor&
 /// The determinant, which is 0 for a singular matrix.
 TENSOR_API Tensor linalg_det(const Tensor& a);
 TENSOR_API Tensor& linalg_det_out(Tensor& out, const Tensor& a);
+/// Another name for `linalg_det`.
 TENSOR_API Tensor det(const Tensor& a);
 
 /// The shortest x that minimises |a x - b|, the squared residuals, the int64 rank and the singular values. Those of up

@@ -9,6 +9,7 @@ namespace tensor {
 
 /// Whether a GPU may round float32 factors to TF32's 11 bits, which is several times faster. Initially off.
 TENSOR_API void set_allow_tf32(bool allowed);
+/// What was last set.
 TENSOR_API bool allow_tf32();
 
 #define TENSOR_PRODUCT(name)                                \

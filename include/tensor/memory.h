@@ -20,6 +20,7 @@ struct MemoryStats {
   int64_t driver_allocations = 0;  ///< Times that the cache had to grow.
 };
 
+/// The figures of one device's cache.
 TENSOR_API MemoryStats memory_stats(Device device = kCUDA);
 
 /// Starts both peaks again from the present.

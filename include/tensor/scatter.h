@@ -12,6 +12,7 @@ namespace tensor {
 /// Where an index repeats, a GPU writes any one of its values and adds them in any order. With this on, for all
 /// threads, the last one is written and sums repeat bit for bit, as they always do on the CPU.
 TENSOR_API void set_deterministic(bool enabled);
+/// What was last set.
 TENSOR_API bool is_deterministic();
 
 /// `self` with the slices of `source` along `dim` in the places that the vector `index` names.

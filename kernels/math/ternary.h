@@ -15,7 +15,7 @@ struct Where {
 };
 
 struct Clamp {
-  static constexpr Rule kRule{.name = "clamp", .domain = Domain::kAll, .wide_numbers = true, .checked_numbers = true};
+  static constexpr Rule kRule{.name = "clamp", .domain = Domain::kAll, .wide_numbers = true};
   template <class T>
   TENSOR_INLINE static T apply(T x, T low, T high) {
     return least(greatest(x, low), high);
