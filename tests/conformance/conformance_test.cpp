@@ -1,37 +1,14 @@
 // Compiles each expression against both libraries, and compares dtypes, sizes, strides and values with those of
 // libtorch on the CPU. The inputs avoid the cases where docs/behaviour.md departs from it on purpose.
 
-#include <ATen/ATen.h>
-
-#include <algorithm>
 #include <cmath>
 #include <functional>
 
-#undef CHECK  // libtorch's logging has one too.
-
+#include "tests/conformance/peer.h"
 #include "tests/support/forms.h"
 
 namespace tensor::test {
 namespace {
-
-const std::vector<at::ScalarType> kPeerDtypes = {at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
-                                                 at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
-
-at::Tensor to_peer(const Tensor& tensor) {
-  const Tensor host = empty({0}, tensor.options()).set_(tensor.storage()).cpu();
-  const at::ScalarType dtype = kPeerDtypes[static_cast<size_t>(tensor.dtype())];
-  // libtorch takes a true byte to be 1.
-  const Tensor storage = tensor.dtype() == kBool ? host != 0 : host;
-  return at::from_blob(storage.data_ptr(), {storage.numel()}, dtype)
-      .clone()
-      .as_strided(tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset());
-}
-
-Tensor from_peer(const at::Tensor& tensor) {
-  const auto dtype =
-      static_cast<ScalarType>(std::ranges::find(kPeerDtypes, tensor.scalar_type()) - kPeerDtypes.begin());
-  return from_blob(tensor.data_ptr(), tensor.sizes().vec(), tensor.strides().vec(), dtype);
-}
 
 void compare(const Tensor& ours, const Tensor& theirs) {
   INFO("ours " << describe(ours) << "\ntheirs " << describe(theirs));
