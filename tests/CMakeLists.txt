@@ -50,8 +50,6 @@ if(TENSOR_CUDA)
   # Other processes on the GPU would stretch the time that its delays have to outlast.
   set_tests_properties(runtime.cuda PROPERTIES RUN_SERIAL ON)
   string(APPEND others "~[runtime]")
-  add_test(NAME toolkit_is_loaded_on_first_use COMMAND ${CMAKE_OBJDUMP} -p $<TARGET_FILE:tensor>)
-  set_tests_properties(toolkit_is_loaded_on_first_use PROPERTIES FAIL_REGULAR_EXPRESSION "NEEDED +lib(cu|nv)")
 endif()
 set_tests_properties(large.cpu large.cuda PROPERTIES RESOURCE_LOCK memory LABELS large)
 add_test(NAME every_case_is_in_a_family COMMAND tensor_tests --list-tests ${others})
@@ -63,9 +61,6 @@ if(TARGET tensor_avx2)
       "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda],[linalg][sample]~[cuda]"
       TENSOR_CPU_CAPABILITY=${level})
   endforeach()
-  add_test(NAME simd_objects_share_no_code
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_simd_objects $<TARGET_OBJECTS:tensor_avx2> $<TARGET_OBJECTS:tensor_avx512>
-           COMMAND_EXPAND_LISTS)
 endif()
 
 if(TENSOR_EXAMPLES)
@@ -74,11 +69,9 @@ if(TENSOR_EXAMPLES)
   add_test(NAME example.tokens COMMAND sample_tokens)
 endif()
 
-if(TENSOR_SHARED)
-  add_test(NAME only_our_api_is_exported COMMAND ${CMAKE_NM} --dynamic --defined-only $<TARGET_FILE:tensor>)
-  set_tests_properties(only_our_api_is_exported PROPERTIES FAIL_REGULAR_EXPRESSION " [A-Za-z] ([^_]|_[^Z]|_Z[^NT]|_ZN[^6K])")
-endif()
-
+tensor_add_test_program(ulps tools/ulps.cpp)
+add_subdirectory(programs)
+add_subdirectory(rules)
 if(TENSOR_DISTRIBUTED)
   add_subdirectory(distributed)
 endif()

@@ -67,6 +67,53 @@ TEST_ON_DEVICES("the derived out forms give what the fresh ones do", "[factory]"
   CHECK_OUT(x.clone().normal_(1, 2, seeded()), normal, x, 1, 2, seeded());
 }
 
+TEST_ON_DEVICES("the rarer out forms of reductions, products and sorts", "[factory]") {
+  const Tensor x = make({3, -4, 1.25, 0, 12, 5}, kFloat, device, {2, 3});
+  CHECK_OUT(x.new_full({}, 12), max, x);
+  CHECK_OUT(x.new_full({}, -4), min, x);
+  CHECK_OUT(x.new_full({}, 1.25), median, x);
+  CHECK_OUT(make({3, 12, 5}, kFloat, device), max, x[0], x[1]);
+  CHECK_OUT(make({0, -4, 1.25}, kFloat, device), min, x[0], x[1]);
+  check_values(min(x[0], x[1]), {0, -4, 1.25});
+  check_values(linalg_vector_norm(x[1]), {13});
+  CHECK_SAME_OUT(renorm, x, 2, 0, 6);
+  CHECK_SAME_OUT(round, x, 1);
+  CHECK_OUT(x.new_full({}, 169), dot, x[1], x[1]);
+  CHECK_OUT(make({-41.75, 169}, kFloat, device), mv, x, x[1]);
+  CHECK_OUT(make({1, 4, 7}, kLong, device), arange, 1, 9, 3);
+  CHECK_OUT(make({1, 0, 0, 0, 1, 0}, kFloat, device, {2, 3}), eye, 2, 3);
+  CHECK_OUT(zeros_like(x), zero, x);
+  check_values(x[0].clone().cumprod_(0), {3, -12, -15});
+
+  const std::optional<bool> stable = true;
+  check_values(std::get<1>(sort(x, stable, 1, /*descending=*/true)), {0, 2, 1, 1, 2, 0});
+  Tensor places = x.new_empty({0}, kLong);
+  check_out(make({0, -4, 1.25, 3, 12, 5}, kFloat, device, {2, 3}),
+            [&](Tensor& out) -> Tensor& { return std::get<0>(sort_out(out, places, x, stable, 0)); });
+}
+
+TEST_ON_DEVICES("every form of a random factory draws what the in-place form does", "[random]") {
+  const Tensor x = full({2, 30}, 0.5, device);
+  const auto reseeded = [&]() -> const Tensor& { return manual_seed(5), x; };
+  const Tensor normals = x.clone().normal_(0, 1, seeded());
+  const Tensor integers = x.clone().random_(0, 9, seeded());
+  const Tensor flips = x.clone().bernoulli_(0.5, seeded());
+  CHECK_OUT(x.clone().uniform_(0, 1, seeded()), rand_like, reseeded());
+  CHECK_OUT(normals, randn_like, reseeded());
+  CHECK(equal(randn_like(reseeded()), normals));
+  CHECK(equal(functional::normal_functional(x, 0, 1, seeded()), normals));
+  CHECK_OUT(integers, randint, 0, 9, x.sizes(), seeded());
+  CHECK_OUT(integers, randint_like, reseeded(), 0, 9);
+  CHECK_OUT(integers, randint_like, reseeded(), 9);
+  CHECK(equal(randint(9, x.sizes(), reseeded().options()), integers));
+  CHECK(equal(randint_like(reseeded(), 9), integers));
+  CHECK(equal(randint_like(reseeded(), full({}, 9, device)), integers));
+  CHECK_OUT(flips, bernoulli, x, 0.5, seeded());
+  CHECK_OUT(flips, bernoulli, x, x[0], seeded());
+  CHECK(equal(bernoulli(x, x[0], seeded()), flips));
+  CHECK_SAME_OUT(sample_logits, normals, 0.7, 5, 0.9, /*seed=*/3, /*step=*/1);
+}
+
 TEST_ON_DEVICES("the functional forms leave their tensor alone", "[factory]") {
   const Tensor x = make({1, 2, 3, 4, 5, 6}, kFloat, device, {2, 3}).t();
 #define CHECK_FUNCTIONAL(name, ...)                                              \
@@ -97,6 +144,7 @@ TEST_ON_DEVICES("the empty out forms give a layout", "[factory]") {
   CHECK(strides_after([&](Tensor& out) { return empty_out(out, {2, 5}); }) == Sizes{5, 1});
   CHECK(strides_after([&](Tensor& out) { return new_empty_out(out, x, {2, 5}); }) == Sizes{5, 1});
   CHECK(strides_after([&](Tensor& out) { return empty_like_out(out, x); }) == Sizes{1, 3});
+  CHECK(strides_after([&](Tensor& out) { return empty_strided_out(out, {2, 5}, {1, 3}); }) == Sizes{1, 3});
   CHECK(strides_after([&](Tensor& out) { return new_empty_strided_out(out, x, {2, 5}, {1, 4}); }) == Sizes{1, 4});
 }
 
@@ -109,6 +157,12 @@ TEST_ON_DEVICES("tensors in the place of numbers, and other rare overloads", "[f
   const std::vector<Tensor> coordinates = where(x.view({2, 3}) % 4 == 0);
   check_values(stack(coordinates), {0, 1, 0, 1});
   CHECK(where(x[1]).size() == 1);
+  check_values(linspace(1, x[5], 3), {1, 3, 5});
+  check_values(as_strided_(x.alias(), {2}, {3}, 1), {1, 4});
+  check_values(split(x, {1, 2, 3})[1], {1, 2});
+  CHECK(is_same_size(x, x.flip(0)));
+  CHECK_FALSE(is_same_size(x, x.view({2, 3})));
+  CHECK(indexing::TensorIndex(x).tensor().is_same(x));
   CHECK((-Scalar(2.5)).toDouble() == -2.5);
   CHECK((-Scalar(INT64_MIN)).toLong() == INT64_MIN);
 
@@ -145,6 +199,9 @@ TEST_ON_DEVICES("16-bit factors can give a float32 product", "[matmul]") {
       check_values(baddbmm(bias.to(kFloat), a.expand({3, -1, -1}), b.expand({3, -1, -1}), kFloat, 3, 2), {8200});
       check_values(addmm(bias, a, b, kFloat, 4097, 0), {8194});
       CHECK_SAME_OUT(bmm, a.unsqueeze(0), b.unsqueeze(0), kFloat);
+      CHECK_SAME_OUT(mm, a, b, kFloat);
+      CHECK_SAME_OUT(addmm, bias, a, b, kFloat, 3, 2);
+      CHECK_SAME_OUT(baddbmm, bias, a.unsqueeze(0), b.unsqueeze(0), kFloat, 3, 2);
       CHECK(mm(a, b, dtype).dtype() == dtype);
       CHECK_REFUSED(mm(a, b, kDouble), "mm: cannot give float64");
     }

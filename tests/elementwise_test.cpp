@@ -2,6 +2,9 @@
 
 #include "tests/support/elementwise.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace tensor::test {
 namespace {
 
@@ -145,6 +148,14 @@ TEST_ON_DEVICES("an output that overlaps itself is refused", "[elementwise]") {
   // These strides interleave without ever meeting.
   line.as_strided({3, 2}, {2, 3}).add_(1);
   check_values(line.narrow(0, 0, 9), {1, 0, 1, 1, 1, 1, 0, 1, 0});
+}
+
+TEST_CASE("the CPU's vectors are no wider than the environment asks", "[elementwise]") {
+  const char* asked = std::getenv("TENSOR_CPU_CAPABILITY");
+  const std::vector<std::string> levels = {"baseline", "avx2", "avx512"};
+  const auto in_use = std::ranges::find(levels, get_cpu_capability());
+  CHECK(in_use != levels.end());
+  CHECK(in_use <= std::ranges::find(levels, asked == nullptr ? "avx512" : asked));
 }
 
 TEST_CASE("only a 0-dimensional CPU tensor mixes with a GPU's", "[elementwise][cuda]") {

@@ -96,6 +96,8 @@ TEST_ON_DEVICES("from_blob borrows memory until the last view is gone", "[factor
   column.reset();
   CHECK(deletions == 1);
   check_values(from_blob(owner.data_ptr(), {2}, {5}, owner.options()), {0, 5});
+  check_values(from_blob(owner.data_ptr(), {2}, {3}, count, owner.options()), {0, 3});
+  CHECK(deletions == 2);
   CHECK_REFUSED(from_blob(nullptr, {1}, device), "is null");
   CHECK_REFUSED(from_blob(static_cast<char*>(owner.data_ptr()) + 1, {1}, device), "not aligned for float32");
 }
@@ -109,6 +111,7 @@ TEST_CASE("from_blob refuses host memory that is said to be on the GPU", "[facto
 TEST_ON_DEVICES("the default dtype and device", "[factory]") {
   set_default_dtype(kDouble);
   set_default_device(device);
+  CHECK(get_default_device().type() == device.type());
   const Tensor quotient = arange(3) / 2;
   set_default_dtype(kFloat);
   set_default_device(kCPU);

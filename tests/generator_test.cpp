@@ -190,6 +190,12 @@ TEST_CASE("threads that share a generator draw different values, and their numbe
     }
   }
   CHECK(std::set(drawn.begin(), drawn.end()).size() == drawn.size());
+  {
+    // The lock is the generator's and not the handle's, and drawing does not take it.
+    const std::scoped_lock lock(generator.mutex());
+    CHECK(&Generator(generator).mutex() == &generator.mutex());
+    CHECK(rand({}, generator).item<float>() < 1);
+  }
 
   const int usual = get_num_threads();
   std::set<uint64_t> digests;

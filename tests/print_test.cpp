@@ -58,6 +58,12 @@ TEST_CASE("print options", "[print]") {
   CHECK_REFUSED(set_print_options({.precision = -1}), "the precision, -1,");
 }
 
+TEST_CASE("sizes and scalars print", "[print]") {
+  std::ostringstream text;
+  text << IntArrayRef({2, 3}) << IntArrayRef() << ' ' << Scalar(-7) << ' ' << Scalar(0.25);
+  CHECK(text.str() == "[2, 3][] -7 0.25");
+}
+
 TEST_ON_DEVICES("print fills in tensors, numbers and strings", "[print]") {
   const Tensor x = arange(3, device);
   std::ostringstream text;

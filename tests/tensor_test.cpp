@@ -76,6 +76,9 @@ TEST_ON_DEVICES("a Storage is shared, filled and copied", "[tensor]") {
   const Storage storage(3, dtype(kHalf).device(device));
   const Tensor x = empty({0}, dtype(kHalf).device(device)).set_(storage);
   CHECK(storage.nbytes() == 6);
+  CHECK(storage.device() == x.device());
+  CHECK(storage.resizable());
+  CHECK_FALSE(from_blob(x.data_ptr(), {3}, x.options()).storage().resizable());
   CHECK(storage.use_count() == 2);
   CHECK(storage.is_alias_of(x.storage()));
   storage.fill_(2.5);

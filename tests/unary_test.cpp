@@ -7,18 +7,6 @@ namespace tensor::test {
 
 namespace {
 
-Real inverse_erf(Real y) {
-  if (!(std::fabs(y) < 1)) return std::fabs(y) == 1 ? y * kInf : kNaN;
-  // Newton's method from 0 never overshoots, as erf is concave on the way.
-  Real x = 0;
-  for (Real step = 1; std::fabs(step) > x * 0x1p-60L;) {
-    const Real excess = std::fabs(y) < 0.5 ? std::erf(x) - std::fabs(y) : 1 - std::fabs(y) - std::erfc(x);
-    step = excess * std::exp(x * x) / (2 * std::numbers::inv_sqrtpi_v<Real>);
-    x -= step;
-  }
-  return std::copysign(x, y);
-}
-
 /// What x / (1 + exp(-x)) loses where the exponential overflows, as a magnitude whose ulp covers it.
 Real overflow_loss(Arguments<Real> x) {
   return x.dtype == kDouble ? (x.a < -709 ? 0x1p-960L : 0) : (x.a < -88 ? 0x1p-96L : 0);

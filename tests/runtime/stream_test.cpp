@@ -44,6 +44,12 @@ TEST_CASE("guards set the current stream and device, for one thread", "[runtime]
   }
   CHECK(cuda::current_device() == 0);
   CHECK(cuda::current_stream(1) == cuda::default_stream(1));
+  std::thread([&] {
+    cuda::set_current_stream(side);
+    CHECK(cuda::current_device() == 0);
+    cuda::set_device(1);
+    CHECK(cuda::current_stream() == side);
+  }).join();
   CHECK_REFUSED(Stream(kCPU), "Stream: the cpu has no streams");
   CHECK_REFUSED(DeviceGuard(gpu(3)), "there is no cuda:3 among 3 GPUs");
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace tensor::test {
@@ -110,6 +111,18 @@ bool agrees(ScalarType dtype, Real actual, Expected expected) {
   // The reference has been rounded once already, 11 bits below a double's last.
   const Real slack = expected.slack + (dtype == kDouble ? std::fabs(expected.value) * 0x1p-63L : 0);
   return actual >= round_to(dtype, expected.value - slack) && actual <= round_to(dtype, expected.value + slack);
+}
+
+Real inverse_erf(Real y) {
+  if (!(std::fabs(y) < 1)) return std::fabs(y) == 1 ? y * kInf : kNaN;
+  // Newton's method from 0 never overshoots, as erf is concave on the way.
+  Real x = 0;
+  for (Real step = 1; std::fabs(step) > x * 0x1p-60L;) {
+    const Real excess = std::fabs(y) < 0.5 ? std::erf(x) - std::fabs(y) : 1 - std::fabs(y) - std::erfc(x);
+    step = excess * std::exp(x * x) / (2 * std::numbers::inv_sqrtpi_v<Real>);
+    x -= step;
+  }
+  return std::copysign(x, y);
 }
 
 std::string describe(Real value) { return fmt::format("{:.20g}", value); }

@@ -72,6 +72,9 @@ struct Expected {
 /// Whether `actual` is what `expected` can round to. With no slack, zeros must have the same sign.
 bool agrees(ScalarType dtype, Real actual, Expected expected);
 
+/// The C library has none.
+Real inverse_erf(Real y);
+
 std::string describe(Real value);
 
 }  // namespace tensor::test

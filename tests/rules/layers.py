@@ -1,0 +1,51 @@
+#!/usr/bin/env python3
+"""Fails if a file includes what its layer may not. docs/architecture.md explains the layers."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CORE = ("tensor/", "kernels/math/", "src/core/")
+CUDA = ("cuda", "cub/", "cublas", "cusolver", "nvrtc", "nvtx3/", "cooperative_groups")
+SYSTEM = ("sys/", "fcntl.h", "unistd.h", "dlfcn.h", "pthread.h")
+
+# The prefixes that each may include besides itself and the C++ library. A file is in the first layer that it matches.
+LAYERS = {
+    "include/tensor/fmt.h": ("tensor/", "fmt/"),
+    "include/tensor/": ("tensor/",),
+    "kernels/math/": ("tensor/dtype.h", "tensor/half.h", "cuda_fp16.h", "cuda_bf16.h"),
+    "kernels/": ("tensor/dtype.h", "tensor/tensor_base.h", *CUDA),
+    "src/core/": (*CORE, *SYSTEM),
+    "src/ops/": CORE,
+    "src/io/": (*CORE, "dlpack/", "nlohmann/", "zip.h"),
+    "src/cpu/": (*CORE, *SYSTEM, "omp.h", "immintrin.h", "sleef.h", "hwy/"),
+    "src/cuda/": (*CORE, *SYSTEM, *CUDA, "kernels/"),
+    "src/distributed/": ("tensor/", "src/core/", "src/cuda/shared_library.h", "mpi.h", "nccl.h", *CUDA),
+    "examples/": ("tensor/", *CUDA),
+    "benchmarks/": ("tensor/", "ATen/", "benchmark/", "malloc.h", *SYSTEM),
+}
+
+
+def breaches(name: str, text: str) -> Iterator[str]:
+    layer = next((layer for layer in LAYERS if name.startswith(layer)), None)
+    if layer is None:
+        yield f"{name} is in no layer"
+        return
+    for included in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', text, flags=re.MULTILINE):
+        is_standard = re.fullmatch(r"\w+", included)
+        if not is_standard and not included.startswith((layer, *LAYERS[layer])):
+            yield f"{name} may not include {included}"
+
+
+def main() -> None:
+    folders = {layer.split("/")[0] for layer in LAYERS}
+    files = [path for folder in sorted(folders) for path in sorted((ROOT / folder).rglob("*"))]
+    sources = [path for path in files if path.suffix in {".h", ".cpp", ".cu", ".cuh"}]
+    found = [breach for path in sources for breach in breaches(str(path.relative_to(ROOT)), path.read_text())]
+    sys.exit("\n".join(found) or None)
+
+
+if __name__ == "__main__":
+    main()
