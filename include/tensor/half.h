@@ -14,8 +14,12 @@ namespace detail {
 constexpr float round_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const double back = nearest;
-  const bool inexact = back < value || back > value;
-  const bool away_from_zero = (value < 0 ? -back : back) > (value < 0 ? -value : value);
+  const bool below = back < value;
+  const bool above = back > value;
+  const bool inexact = below || above;
+  const bool negative = value < 0;
+  // A conditional would keep a CPU's loops from vectorising, and comparing magnitudes makes GPU kernels spill.
+  const bool away_from_zero = (negative & below) | (!negative & above);
   const uint32_t toward_zero = std::bit_cast<uint32_t>(nearest) - static_cast<uint32_t>(away_from_zero);
   return std::bit_cast<float>(toward_zero | static_cast<uint32_t>(inexact));
 }
