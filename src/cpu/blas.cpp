@@ -95,7 +95,7 @@ bool CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
   constexpr double kWorkPerElement = 4;
   const ProductCall& product = call.product;
   if (product.batch.data[ProductCall::kAddend] != nullptr) return false;
-  const bool large = std::min({product.m, product.n, product.k}) >= kLargeSide;
+  const bool large = std::min({product.m, product.n, product.k}) >= kLargeSide && !threads_are_pinned();
   const Panel panel = large ? Panel{product.m, product.n} : choose_panel(product);
   const int64_t down = ceil_div(product.m, panel.rows);
   const int64_t panels = down * ceil_div(product.n, panel.columns);

@@ -1,5 +1,7 @@
 #include "src/cpu/blas_threads.h"
 
+#include <omp.h>
+
 #include <atomic>
 #include <mutex>
 
@@ -27,6 +29,8 @@ bool holders_are_serial = false;
 int usual_threads = 1;
 
 }  // namespace
+
+bool threads_are_pinned() { return omp_get_proc_bind() != omp_proc_bind_false; }
 
 BlasThreads::BlasThreads(bool serial) {
   if (!has_own_threads()) return;

@@ -16,6 +16,9 @@ class BlasThreads {
   ~BlasThreads();
 };
 
+/// Whether OpenMP pins its threads, the first one included. A BLAS that starts threads of its own then sees one core.
+bool threads_are_pinned();
+
 /// `parallel_for`, for a body that calls BLAS or LAPACK. Tasks that are `large` are left to that library's own threads.
 template <class Body>
 void parallel_blas_for(int64_t count, int64_t elements, bool large, const Body& body) {

@@ -20,6 +20,7 @@ __extension__ using Unsigned128 = unsigned __int128;
 template <class Bits>
 using EntryOf = std::conditional_t<sizeof(Bits) == 8, Unsigned128, uint64_t>;
 
+inline uint32_t* for_vqsort(uint32_t* keys) { return keys; }
 inline uint64_t* for_vqsort(uint64_t* entries) { return entries; }
 inline hwy::uint128_t* for_vqsort(Unsigned128* entries) { return reinterpret_cast<hwy::uint128_t*>(entries); }
 
@@ -110,6 +111,13 @@ class SortRow {
         found = start + (std::ranges::find_if(keys, is_nan) - keys.begin());
     });
     return found;
+  }
+
+  /// The row must have the key.
+  Entry last_entry_with(Key key) const {
+    int64_t position = call_.length - 1;
+    while (key_of(entry_at(position)) != key) --position;
+    return entry_of(key, position);
   }
 
   /// Appends the entries of a block whose keys lie from `lowest` to `highest`. It is quickest if they are few.

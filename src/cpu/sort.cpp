@@ -65,9 +65,22 @@ void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<Entr
     row.for_each_entry(0, call.length,
                        [data = entries.data()](int64_t position, EntryOf<Bits> entry) { data[position] = entry; });
   }
-  if (call.wanted != Wanted::kMode) return write_ranks(call, row, std::span(entries));
-  order_ranks(std::span(entries), 0, entries.size());
-  row.write_one(entries[row.longest_run(entries, 0, call.length).last()]);
+  write_ranks(call, row, std::span(entries));
+}
+
+/// Keys sort several times faster without their positions, and only one position is wanted.
+template <class Bits>
+void find_mode_alone(const SortRow<Bits>& row, std::vector<math::KeyOf<Bits>>& keys) {
+  keys.resize(row.length());
+  row.for_each_block(0, row.length(), [&](int64_t start, auto block) { std::ranges::copy(block, &keys[start]); });
+  order_ranks(std::span(keys), 0, keys.size());
+  // Without a branch, as runs end unpredictably.
+  math::Run best = math::Run::of(1, 0);
+  for (uint32_t rank = 1, length = 1; rank < keys.size(); ++rank) {
+    length = (length & -static_cast<uint32_t>(keys[rank] == keys[rank - 1])) + 1;
+    best.keep_greater(math::Run::of(length, rank));
+  }
+  row.write_one(row.last_entry_with(keys[best.last()]));
 }
 
 /// One row on all threads.
@@ -258,7 +271,11 @@ void CpuBackend::sort(const Site& site, const SortCall& call) {
     parallel_for(call.rows, std::min(call.rows * call.length, INT64_MAX / kSortCost) * kSortCost,
                  [&](int64_t first, int64_t last) {
                    std::vector<EntryOf<Bits>> entries;
-                   for (int64_t row = first; row < last; ++row) sort_alone(call, SortRow<Bits>(call, row), entries);
+                   std::vector<math::KeyOf<Bits>> keys;
+                   for (; first < last; ++first) {
+                     const SortRow<Bits> row(call, first);
+                     call.wanted == Wanted::kMode ? find_mode_alone(row, keys) : sort_alone(call, row, entries);
+                   }
                  });
   });
 }
