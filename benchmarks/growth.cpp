@@ -25,7 +25,8 @@ double process_bytes(const std::string& field) {
   return 1024 * kilobytes;
 }
 
-/// The most memory that `call` has at once, beside its result.
+/// The most memory that `call` has at once, beside its result. The CPU's cache is left off, as it would hold the
+/// results of only one of the sizes.
 template <class Call>
 double extra_bytes(const Call& call) {
   if (device().is_cuda()) {
@@ -34,6 +35,7 @@ double extra_bytes(const Call& call) {
     const at::cuda::MemoryStats stats = at::cuda::memory_stats();
     return static_cast<double>(stats.peak_in_use_bytes - stats.in_use_bytes);
   }
+  at::set_cpu_cache_limit(0);
   malloc_trim(0);
   // This resets the peak.
   std::ofstream("/proc/self/clear_refs") << 5;

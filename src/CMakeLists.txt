@@ -1,11 +1,12 @@
 # Planners are plain arithmetic, kept apart so that tests can check them on a machine without a GPU.
 file(GLOB planners CONFIGURE_DEPENDS cuda/*_plan.cpp)
 add_library(tensor_planners OBJECT
-  core/fail.cpp core/file.cpp core/index_calls.cpp core/loop.cpp core/shape.cpp cuda/block_pool.cpp ${planners})
+  core/fail.cpp core/file.cpp core/index_calls.cpp core/loop.cpp core/shape.cpp cpu/page_cache.cpp cuda/block_pool.cpp
+  ${planners})
 tensor_library_options(tensor_planners)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp io/*.cpp cpu/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/core/(fail|file|index_calls|loop|shape)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(core/(fail|file|index_calls|loop|shape)|cpu/page_cache)\\.cpp$")
 add_library(tensor ${TENSOR_LIBRARY_TYPE} ${sources} $<TARGET_OBJECTS:tensor_planners>)
 add_library(tensor::tensor ALIAS tensor)
 tensor_library_options(tensor)
@@ -27,7 +28,7 @@ tensor_link_dependency(tensor tensor_dlpack)
 function(tensor_add_instruction_set name)
   add_library(tensor_${name} OBJECT
     cpu/simd/convert.cpp cpu/simd/keys.cpp cpu/simd/linalg.cpp cpu/simd/map.cpp cpu/simd/normalise.cpp
-    cpu/simd/random.cpp cpu/simd/reduce.cpp)
+    cpu/simd/product.cpp cpu/simd/random.cpp cpu/simd/reduce.cpp)
   tensor_library_options(tensor_${name})
   target_compile_definitions(tensor_${name} PRIVATE TENSOR_INSTRUCTION_SET=${name})
   target_compile_options(tensor_${name} PRIVATE -O3 -fopenmp-simd -Wno-psabi ${ARGN})

@@ -81,6 +81,20 @@ TEST_ON_DEVICES("mm in every dtype and pairing of layouts", "[matmul]") {
   }
 }
 
+TEST_ON_DEVICES("a few 16-bit rows times a layer's weights", "[matmul]") {
+  Trial trial(device, 29);
+  trial.layout = Layout::kDense;
+  for (const ScalarType type : {kHalf, kBFloat16}) {
+    for (const auto& [m, k, n] : {Shape{1, 63, 9}, {1, 64, 65}, {7, 513, 70}, {8, 1100, 130}, {9, 512, 64}}) {
+      const Tensor rows = operand(trial, type, {3, m, k});
+      const Tensor weights = operand(trial, type, {3, n, k});
+      CAPTURE(describe(rows), describe(weights));
+      trial.check(exact_product(read(rows), read(weights.mT())), RESULT_FORMS(bmm, rows, weights.mT()));
+      trial.check(exact_product(read(weights), read(rows.mT())), RESULT_FORMS(bmm, weights, rows.mT()));
+    }
+  }
+}
+
 TEST_ON_DEVICES("mm of dense, row-expanded, column-expanded and fully expanded factors", "[matmul]") {
   Trial trial(device, 24);
   const auto expanded = [&](int which, int64_t rows, int64_t columns) {

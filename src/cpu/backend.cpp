@@ -1,36 +1,50 @@
 #include "src/cpu/backend.h"
 
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 
+#include "src/cpu/page_cache.h"
 #include "src/cpu/parallel.h"
+#include "tensor/cpu.h"
 
 namespace tensor {
 namespace cpu {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
-constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+constexpr size_t kCacheLineBytes = 64;
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kLargeBytes = SIZE_MAX;  // The sanitizer guards only what comes from malloc.
+#else
+constexpr size_t kLargeBytes = 2 * kHugePageBytes;
+#endif
 
-void free_block(void* block) noexcept { std::free(block); }
+constinit PageCache page_cache(size_t{1} << 30);
+
+Memory allocate_small(size_t bytes) {
+  // Aligning by hand keeps to malloc's fast path, which aligned_alloc leaves.
+  size_t room = bytes + kCacheLineBytes;
+  void* block = std::malloc(room);
+  void* data = block;
+  if (block != nullptr) std::align(kCacheLineBytes, bytes, data, room);
+  return {data, block, [](void* owner) noexcept { std::free(owner); }};
+}
+
+Memory allocate_large(size_t bytes) {
+  auto pages = std::make_unique<PageCache::Pages>();
+  *pages = page_cache.take(bytes);
+  if (pages->empty()) return {};
+  return {pages->data(), pages.release(), [](void* owner) noexcept {
+            page_cache.give_back(*std::unique_ptr<PageCache::Pages>(static_cast<PageCache::Pages*>(owner)));
+          }};
+}
 
 }  // namespace
 
 Memory CpuBackend::allocate(const Site& site, int64_t bytes) {
-  // Faulting in 4 KB pages costs more than most operations on them, so large blocks ask for huge pages.
-  const bool large = bytes >= 2 * kHugePageBytes;
-  const auto alignment = static_cast<size_t>(large ? kHugePageBytes : kCacheLineBytes);
-  // Aligning by hand keeps to malloc's fast path, which aligned_alloc leaves.
-  size_t room = static_cast<size_t>(bytes) + alignment;
-  void* block = std::malloc(room);
-  if (block == nullptr) fail<OutOfMemoryError>(site.op, "cannot allocate ", bytes, " bytes on the cpu");
-  void* data = block;
-  std::align(alignment, bytes, data, room);
-  if (large) ::madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-  return {data, block, free_block};
+  Memory memory = std::cmp_less(bytes, kLargeBytes) ? allocate_small(bytes) : allocate_large(bytes);
+  if (memory.address() == nullptr) fail<OutOfMemoryError>(site.op, "cannot allocate ", bytes, " bytes on the cpu");
+  return memory;
 }
 
 void CpuBackend::copy_bytes(const Site& /*site*/, void* destination, const void* source, int64_t bytes) {
@@ -48,6 +62,11 @@ void CpuBackend::sequence(const Site& /*site*/, const View& output, const math::
 }
 
 }  // namespace cpu
+
+void set_cpu_cache_limit(int64_t bytes) {
+  if (bytes < 0) fail("set_cpu_cache_limit", "the limit, ", bytes, ", is negative");
+  cpu::page_cache.set_limit(bytes);
+}
 
 Backend& cpu_backend() {
   static constinit cpu::CpuBackend instance;

@@ -2,6 +2,8 @@
 
 // A reducing scatter that sorts each line's picks by slot, and then needs the states of one row of the table at a time.
 
+#include <hwy/contrib/sort/vqsort.h>
+
 #include <algorithm>
 #include <numeric>
 #include <span>
@@ -13,11 +15,10 @@
 
 namespace tensor::cpu {
 
-struct Pick {
-  int64_t slot;
+/// As one 128-bit number, it orders by slot first.
+struct alignas(hwy::uint128_t) Pick {
   int64_t number;
-
-  auto operator<=>(const Pick&) const = default;
+  int64_t slot;
 };
 
 /// The picks of one line whose index is good, by slot and then in order.
@@ -31,7 +32,7 @@ class SortedPicks {
     if (call_.axis.size > kSlotsPerPick * call_.picks.size) {
       Pick* end = sorted;
       for_each_pick(index, {0, call_.axis.size}, find, [&](Pick pick) { *end++ = pick; });
-      std::sort(sorted, end);
+      hwy::VQSort(reinterpret_cast<hwy::uint128_t*>(sorted), end - sorted, hwy::SortAscending());
       return {sorted, end};
     }
     // Every thread reads all the indices, and takes a range of the slots.
@@ -59,7 +60,7 @@ class SortedPicks {
       Pick picks[kBatch];
       size_t count = 0;
       for (const int64_t end = std::min(number + kBatch, call_.picks.size); number < end; ++number) {
-        picks[count] = {find(load_index(dtype, index + number * stride)), number};
+        picks[count] = {number, find(load_index(dtype, index + number * stride))};
         count += own.has(picks[count].slot) ? 1 : 0;
       }
       std::for_each_n(picks, count, body);
@@ -111,6 +112,10 @@ class SortedCombiner : Combiner<Running, T> {
     const std::span<const Pick> group = rest.first(count);
     char* const first_pick = values.data;
     if (width < kWideRow) {
+      constexpr size_t kPicksAhead = 16;
+      const Pick& ahead = rest[std::min(kPicksAhead, rest.size() - 1)];
+      __builtin_prefetch(first_pick + ahead.number * call_.picks.strides[kValues]);
+      __builtin_prefetch(table.data + (ahead.slot - group[0].slot) * call_.axis.stride);
       for (int64_t line = 0; line < width; ++line) {
         State state;
         for (const Pick& pick : group) {

@@ -5,6 +5,7 @@
 #include "kernels/math/functions.h"
 #include "kernels/math/normalise.h"
 #include "kernels/math/ordering.h"
+#include "kernels/math/product.h"
 #include "kernels/math/reducer.h"
 #include "src/core/linalg_calls.h"
 
@@ -74,6 +75,12 @@ using NormaliseKernel = void (*)(math::Normalisation kind, const math::Normalise
 using FactorKernel = math::Fault (*)(const FactorCall& call, const math::WorkspacePlan& plan, int64_t first,
                                      int64_t last, void* workspace);
 
+inline constexpr int64_t kPanelSide = 64;
+
+/// Computes the square of a product's result that starts at (`top`, `left`). It takes any strides.
+using PanelKernel = void (*)(const math::ProductShape& shape, char* const (&matrices)[math::ProductShape::kOperands],
+                             int64_t top, int64_t left);
+
 struct RandomKernels;
 
 struct Kernels {
@@ -86,21 +93,26 @@ struct Kernels {
   const RandomKernels& (*random)();
   NormaliseKernel (*normalise)(ScalarType dtype, bool across);
   FactorKernel (*factorise)(math::Method method, ScalarType dtype);
+  PanelKernel (*panel)(int pairing);
+  /// Adds the products of two arrays, whose length is a multiple of kLanesAlong, to that many sums in turn.
+  void (*add_products)(float* lanes, const float* a, const float* b, int64_t count);
 };
 
 /// Those for the widest vectors that this CPU has.
 const Kernels& kernels();
 
-#define TENSOR_DECLARE_KERNELS(instruction_set)                               \
-  namespace instruction_set {                                                 \
-  ConvertKernel convert_kernel(ScalarType to, ScalarType from);               \
-  MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype); \
-  ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                  \
-  AddKernel add_kernel(ScalarType dtype);                                     \
-  KeyKernel key_kernel(int64_t element_bytes);                                \
-  const RandomKernels& random_kernels();                                      \
-  NormaliseKernel normalise_kernel(ScalarType dtype, bool across);            \
-  FactorKernel factor_kernel(math::Method method, ScalarType dtype);          \
+#define TENSOR_DECLARE_KERNELS(instruction_set)                                   \
+  namespace instruction_set {                                                     \
+  ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
+  MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
+  ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
+  AddKernel add_kernel(ScalarType dtype);                                         \
+  KeyKernel key_kernel(int64_t element_bytes);                                    \
+  const RandomKernels& random_kernels();                                          \
+  NormaliseKernel normalise_kernel(ScalarType dtype, bool across);                \
+  FactorKernel factor_kernel(math::Method method, ScalarType dtype);              \
+  PanelKernel panel_kernel(int pairing);                                          \
+  void add_products(float* lanes, const float* a, const float* b, int64_t count); \
   }
 
 TENSOR_DECLARE_KERNELS(baseline)

@@ -1,88 +1,119 @@
-// The products that BLAS lacks or is slow at: integers, distances and small matrices.
+// The products that BLAS lacks or is slow at: integers, distances, small matrices, and 16-bit ones of a few rows.
 
+#include <optional>
 #include <vector>
 
 #include "src/cpu/backend.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
 
 namespace tensor::cpu {
 namespace {
 
-/// A task is a panel of the result. A slab of the right factor, widened and dense, serves all its rows from the cache.
-constexpr int64_t kPanelSide = 64;
-constexpr int64_t kSlabDepth = 64;
-
-template <class Pairing>
-class Panel {
+/// A few 16-bit rows times dense columns, as a layer's weights are. Widening those for BLAS would take most of the
+/// time, so here they pass through the cache once.
+class ThinProduct {
  public:
-  explicit Panel(const ProductCall& call)
-      : call_(call),
-        width_(std::min(call.n, kPanelSide)),
-        sums_(std::min(call.m, kPanelSide) * width_),
-        slab_(std::min(call.k, kSlabDepth) * width_) {}
+  /// The call, turned if need be, if it is of this kind.
+  static std::optional<ProductCall> match(ProductCall call) {
+    if (call.element_bytes() != 2 || !isFloatingType(call.dtype()) || call.widens()) return std::nullopt;
+    if (call.n < call.m) call.transpose();
+    if (call.m > kMostRows || call.k < kLanesAlong || call.steps[ProductCall::kRight].row != 2) return std::nullopt;
+    return call;
+  }
 
-  void compute(char* const (&matrices)[kMaxOperands], int64_t top, int64_t left) {
-    const int64_t rows = std::min(call_.m - top, kPanelSide);
-    const int64_t columns = std::min(call_.n - left, kPanelSide);
-    std::ranges::fill(sums_, Sum{});
-    for (int64_t first = 0; first < call_.k; first += kSlabDepth) {
-      const int64_t depth = std::min(call_.k - first, kSlabDepth);
-      for (int64_t p = 0; p < depth; ++p) {
-        for (int64_t j = 0; j < columns; ++j)
-          slab_[p * width_ + j] = Pairing::load(*call_.at<T>(matrices, ProductCall::kRight, first + p, left + j));
+  explicit ThinProduct(const ProductCall& call) : call_(call), padded_(round_up(call.k, kLanesAlong)) {}
+
+  template <class T>
+  void compute(char* const (&matrices)[kMaxOperands], int64_t left) {
+    if (std::exchange(widened_, matrices[ProductCall::kLeft]) != matrices[ProductCall::kLeft]) widen_rows<T>(matrices);
+    const Kernels& simd = kernels();
+    const ConvertKernel widen = simd.convert(kFloat, call_.dtype());
+    for (int64_t j = left; j < std::min(left + kPanelSide, call_.n); ++j) {
+      alignas(64) float lanes[kMostRows][kLanesAlong];
+      for (int64_t i = 0; i < call_.m; ++i) std::ranges::fill(lanes[i], 0.0F);
+      for (int64_t first = 0; first < call_.k; first += kPiece) {
+        alignas(64) float piece[kPiece];
+        const int64_t count = std::min(call_.k - first, kPiece);
+        const int64_t whole = std::min(padded_ - first, kPiece);
+        widen(piece, call_.at<T>(matrices, ProductCall::kRight, first, j), count);
+        std::fill(piece + count, piece + whole, 0.0F);
+        for (int64_t i = 0; i < call_.m; ++i) simd.add_products(lanes[i], &rows_[i * padded_ + first], piece, whole);
       }
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t p = 0; p < depth; ++p)
-          add_line(&sums_[i * width_], Pairing::load(*call_.at<T>(matrices, ProductCall::kLeft, top + i, first + p)),
-                   &slab_[p * width_], columns);
-      }
-    }
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) Pairing::finish(call_, matrices, top + i, left + j, sums_[i * width_ + j]);
+      for (int64_t i = 0; i < call_.m; ++i) math::SumOfProducts<T>::finish(call_, matrices, i, j, total(lanes[i]));
     }
   }
 
  private:
-  using T = typename Pairing::Element;
-  using Sum = typename Pairing::Sum;
+  static constexpr int64_t kMostRows = 8;
+  /// Short enough that the prefetches for the next piece outlast the arithmetic on this one.
+  static constexpr int64_t kPiece = 512;
 
-  static void add_line(Sum* __restrict sums, Sum factor, const Sum* __restrict line, int64_t count) {
-    for (int64_t j = 0; j < count; ++j) sums[j] = Pairing::add(sums[j], factor, line[j]);
+  static float total(float (&lanes)[kLanesAlong]) {
+    for (int64_t half = kLanesAlong / 2; half > 0; half /= 2) {
+      for (int64_t lane = 0; lane < half; ++lane) lanes[lane] += lanes[half + lane];
+    }
+    return lanes[0];
+  }
+
+  template <class T>
+  void widen_rows(char* const (&matrices)[kMaxOperands]) {
+    rows_.resize(call_.m * padded_);
+    for (int64_t i = 0; i < call_.m; ++i) {
+      for (int64_t p = 0; p < call_.k; ++p)
+        rows_[i * padded_ + p] = math::widen(*call_.at<T>(matrices, ProductCall::kLeft, i, p));
+    }
   }
 
   const ProductCall& call_;
-  int64_t width_;
-  std::vector<Sum> sums_;
-  std::vector<Sum> slab_;
+  int64_t padded_;
+  std::vector<float> rows_;
+  /// The matrix that `rows_` holds.
+  const char* widened_ = nullptr;
 };
+
+/// Each thread calls `make_body()` for a function of the matrices and a panel's top and left.
+template <class MakeBody>
+void for_each_panel(const ProductCall& call, const MakeBody& make_body) {
+  const int64_t across = ceil_div(call.n, kPanelSide);
+  const int64_t panels = ceil_div(call.m, kPanelSide) * across;
+  const auto work = static_cast<int64_t>(std::min(call.work() * static_cast<double>(call.batch.numel()), 0x1p62));
+  parallel_for(call.batch.numel() * panels, work, [&](int64_t first, int64_t last) {
+    auto body = make_body();
+    Cursor cursor(call.batch, first / panels);
+    for (int64_t number = first % panels; first < last; ++first) {
+      char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), cursor.address(3)};
+      body(matrices, number / across * kPanelSide, number % across * kPanelSide);
+      if (++number < panels) continue;
+      number = 0;
+      cursor.advance();
+    }
+  });
+}
 
 }  // namespace
 
 ProductRoute CpuBackend::route(const ProductCall& call) const {
   // Below this, a call to BLAS costs more than the arithmetic.
   constexpr double kTinyWork = 128;
-  return {call.work() <= kTinyWork && !call.widens(), math::compute_dtype(call.dtype()),
+  return {(call.work() <= kTinyWork && !call.widens()) || ThinProduct::match(call), math::compute_dtype(call.dtype()),
           math::compute_dtype(call.dtype())};
 }
 
 void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
+  if (const std::optional<ProductCall> thin = ThinProduct::match(call)) {
+    return for_each_panel(*thin, [&] {
+      return [product = ThinProduct(*thin), half = call.dtype() == kHalf](const auto& matrices, int64_t /*top*/,
+                                                                          int64_t left) mutable {
+        half ? product.compute<Half>(matrices, left) : product.compute<BFloat16>(matrices, left);
+      };
+    });
+  }
   ProductCall turned = call;
   if (turned.n < std::min(turned.m, kPanelSide)) turned.transpose();
-  const int64_t across = ceil_div(turned.n, kPanelSide);
-  const int64_t panels = ceil_div(turned.m, kPanelSide) * across;
-  const auto work = static_cast<int64_t>(std::min(turned.work() * static_cast<double>(turned.batch.numel()), 0x1p62));
-  math::with_type_at(math::Pairings(), turned.pairing(), [&]<class Pairing>() {
-    parallel_for(turned.batch.numel() * panels, work, [&](int64_t first, int64_t last) {
-      Panel<Pairing> panel(turned);
-      Cursor cursor(turned.batch, first / panels);
-      for (int64_t number = first % panels; first < last; ++first) {
-        char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), cursor.address(3)};
-        panel.compute(matrices, number / across * kPanelSide, number % across * kPanelSide);
-        if (++number < panels) continue;
-        number = 0;
-        cursor.advance();
-      }
-    });
+  const PanelKernel kernel = kernels().panel(call.pairing());
+  for_each_panel(turned, [&] {
+    return [&](const auto& matrices, int64_t top, int64_t left) { kernel(turned, matrices, top, left); };
   });
 }
 

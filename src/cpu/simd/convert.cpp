@@ -60,7 +60,9 @@ void convert(void* output, const void* input, int64_t count) {
   int64_t first = 0;
   if constexpr (math::kIsFloat16<From> && std::is_same_v<To, float>) {
     constexpr int64_t kStep = 128;
-    for (; first + kStep <= count; first += kStep) {
+    // A shorter run may be a picked row, and then what follows it is not wanted.
+    constexpr int64_t kLongRun = 512;
+    for (; count >= kLongRun && first + kStep <= count; first += kStep) {
       prefetch_ahead(in + first, kStep * sizeof(From));
       convert_range(first, kStep);
     }

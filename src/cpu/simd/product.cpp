@@ -1,0 +1,82 @@
+#include "src/cpu/kernels.h"
+
+namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
+namespace {
+
+constexpr int64_t kSlabDepth = 64;
+
+/// `Width` sums of one row stay in registers while a slab passes.
+template <class Pairing, int64_t Width, class Sum>
+TENSOR_INLINE void add_strip(Sum* sums, const Sum* factors, const Sum* slab, int64_t depth, bool starts) {
+  Sum own[Width];
+  for (int64_t j = 0; j < Width; ++j) own[j] = starts ? Sum{} : sums[j];
+  for (int64_t p = 0; p < depth; ++p) {
+#pragma omp simd
+    for (int64_t j = 0; j < Width; ++j) own[j] = Pairing::add(own[j], factors[p], slab[p * kPanelSide + j]);
+  }
+  for (int64_t j = 0; j < Width; ++j) sums[j] = own[j];
+}
+
+/// A slab of the right factor, widened and dense, serves all the panel's rows from the cache.
+template <class Pairing>
+void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[math::ProductShape::kOperands],
+                    int64_t top, int64_t left) {
+  using Sum = typename Pairing::Sum;
+  constexpr int64_t kWide = 32;
+  constexpr int64_t kNarrow = 4;
+  const auto element = [&](int operand, int64_t row, int64_t column) __attribute__((always_inline)) {
+    return Pairing::load(*shape.at<typename Pairing::Element>(matrices, operand, row, column));
+  };
+  const int64_t rows = math::least(shape.m - top, kPanelSide);
+  const int64_t columns = math::least(shape.n - left, kPanelSide);
+  if (shape.k <= kNarrow && columns <= kNarrow) {
+    // Reading so small a slab as vectors would wait for the stores that made it.
+    for (int64_t i = top; i < top + rows; ++i) {
+      for (int64_t j = left; j < left + columns; ++j) {
+        Sum sum{};
+        for (int64_t p = 0; p < shape.k; ++p)
+          sum = Pairing::add(sum, element(math::ProductShape::kLeft, i, p), element(math::ProductShape::kRight, p, j));
+        Pairing::finish(shape, matrices, i, j, sum);
+      }
+    }
+    return;
+  }
+  const int64_t padded = (columns + kNarrow - 1) / kNarrow * kNarrow;
+  alignas(64) Sum sums[kPanelSide][kPanelSide];
+  alignas(64) Sum slab[kSlabDepth * kPanelSide];
+  for (int64_t first = 0; first < shape.k; first += kSlabDepth) {
+    const int64_t depth = math::least(shape.k - first, kSlabDepth);
+    for (int64_t p = 0; p < depth; ++p) {
+      for (int64_t j = 0; j < padded; ++j)
+        slab[p * kPanelSide + j] = j < columns ? element(math::ProductShape::kRight, first + p, left + j) : Sum{};
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      Sum factors[kSlabDepth];
+      for (int64_t p = 0; p < depth; ++p) factors[p] = element(math::ProductShape::kLeft, top + i, first + p);
+      int64_t j = 0;
+      for (; j + kWide <= padded; j += kWide)
+        add_strip<Pairing, kWide>(&sums[i][j], factors, &slab[j], depth, first == 0);
+      for (; j < padded; j += kNarrow) add_strip<Pairing, kNarrow>(&sums[i][j], factors, &slab[j], depth, first == 0);
+    }
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) Pairing::finish(shape, matrices, top + i, left + j, sums[i][j]);
+  }
+}
+
+}  // namespace
+
+PanelKernel panel_kernel(int pairing) {
+  PanelKernel kernel = nullptr;
+  math::with_type_at(math::Pairings(), pairing, [&]<class Pairing>() { kernel = multiply_panel<Pairing>; });
+  return kernel;
+}
+
+void add_products(float* __restrict lanes, const float* a, const float* b, int64_t count) {
+  for (int64_t first = 0; first < count; first += kLanesAlong) {
+    for (int64_t lane = 0; lane < kLanesAlong; ++lane)
+      lanes[lane] = math::SumOfProducts<float>::add(lanes[lane], a[first + lane], b[first + lane]);
+  }
+}
+
+}  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

@@ -1,0 +1,95 @@
+#include "src/cpu/page_cache.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <vector>
+
+#include "tests/support/forms.h"
+
+namespace tensor::test {
+namespace {
+
+using cpu::PageCache;
+using Pages = PageCache::Pages;
+
+constexpr size_t kPage = cpu::kHugePageBytes;
+
+bool is_mapped(Pages pages) { return ::msync(pages.data(), pages.size(), MS_ASYNC) == 0; }
+
+/// Some sandboxes cannot free pages lazily, and there nothing is kept.
+bool keeps(PageCache& cache) {
+  const Pages pages = cache.take(kPage);
+  cache.give_back(pages);
+  return is_mapped(pages);
+}
+
+}  // namespace
+
+TEST_CASE("freed pages are split, joined and used again", "[plan]") {
+  PageCache cache(8 * kPage);
+  if (!keeps(cache)) SKIP("this system lacks MADV_FREE");
+  const Pages whole = cache.take(5 * kPage + 1);
+  CHECK(whole.size() == 6 * kPage);
+  CHECK(reinterpret_cast<uintptr_t>(whole.data()) % kPage == 0);
+  cache.give_back(whole);
+  const Pages parts[] = {cache.take(kPage), cache.take(2 * kPage), cache.take(3 * kPage)};
+  CHECK(parts[2].data() == &whole[3 * kPage]);
+  for (const int part : {2, 0, 1}) cache.give_back(parts[part]);
+  CHECK(cache.take(6 * kPage).data() == whole.data());
+  cache.give_back(whole);
+  CHECK(cache.take(size_t{1} << 62).empty());
+  CHECK_FALSE(is_mapped(whole));
+}
+
+TEST_CASE("no more pages are kept than the limit", "[plan]") {
+  PageCache cache(5 * kPage);
+  if (!keeps(cache)) SKIP("this system lacks MADV_FREE");
+  const Pages first = cache.take(3 * kPage);
+  const Pages second = cache.take(3 * kPage);
+  cache.give_back(first);
+  cache.give_back(second);
+  CHECK(is_mapped(first));
+  CHECK_FALSE(is_mapped(second));
+  cache.set_limit(0);
+  CHECK_FALSE(is_mapped(first));
+  CHECK_FALSE(keeps(cache));
+}
+
+TEST_CASE("live pages are never shared", "[plan]") {
+  PageCache cache(200 * kPage);
+  cache.give_back(cache.take(200 * kPage));
+  Random random(7);
+  std::vector<Pages> live(60);
+  for (int step = 0; step < 2000; ++step) {
+    Pages& pages = live[random() % live.size()];
+    if (!pages.empty()) {
+      cache.give_back(std::exchange(pages, {}));
+      continue;
+    }
+    const Pages taken = cache.take(1 + random() % (4 * kPage));
+    REQUIRE(std::ranges::none_of(live, [&](Pages other) {
+      return !other.empty() && other.data() <= &taken.back() && taken.data() <= &other.back();
+    }));
+    pages = taken;
+  }
+  for (const Pages pages : live) {
+    CHECK(is_mapped(pages));
+    cache.give_back(pages);
+  }
+  cache.set_limit(0);
+}
+
+TEST_CASE("large tensors keep their values whatever the CPU's cache does", "[tensor][cpu]") {
+  constexpr int64_t kCount = 3'000'001;
+  const Tensor kept = full({kCount}, 7, kInt);
+  for (const int64_t limit : {0, 1 << 30}) {
+    set_cpu_cache_limit(limit);
+    for (const int64_t count : {kCount, kCount / 2, kCount})
+      CHECK((kept.slice(0, 0, count) + 1).sum().item<int64_t>() == 8 * count);
+  }
+  CHECK_THROWS_AS(set_cpu_cache_limit(-1), Error);
+}
+
+}  // namespace tensor::test
