@@ -263,6 +263,23 @@ TEST_ON_DEVICES("deterministic sums repeat bit for bit, on any number of threads
   }
 }
 
+TEST_ON_DEVICES("long integer sums into a few slots wrap, and report a bad index", "[index]") {
+  constexpr int64_t kSlots = 4;
+  for (const ScalarType type : kIntegers) {
+    for (const int64_t picks : {(1 << 18) - 1, 1 << 18, (1 << 18) + 1}) {
+      const Tensor index = arange(picks, device) % (kSlots - 1);
+      const Tensor values = full({picks}, 101, dtype(type).device(device));
+      const Tensor sums = ones({kSlots}, values.options()).index_add_(0, index, values, 3).cpu();
+      for (int64_t slot = 0; slot < kSlots; ++slot) {
+        const int64_t count = slot < kSlots - 1 ? (picks - slot + 2) / 3 : 0;
+        CHECK(sums[slot].item<int64_t>() == wrap_to(type, 1 + 303 * count));
+      }
+      index[picks - 1].fill_(kSlots);
+      CHECK_THROWS_AS(ones({kSlots}, values.options()).index_add_(0, index, values).cpu(), IndexError);
+    }
+  }
+}
+
 TEST_ON_DEVICES("a scatter skips a bad index and touches nothing outside the tensor", "[index][sample]") {
   Trial trial(device, 77);
   for (const Shape& shape : kShapes) {

@@ -6,6 +6,16 @@
 #include "src/cpu/combine_sorted.h"
 
 namespace tensor::cpu {
+namespace {
+
+/// Threads can share so many picks of one line only if each counts in a table of its own.
+bool is_histogram(const ScatterCall& call) {
+  constexpr int64_t kFewestTables = 8;
+  return call.lines.numel() == 1 && get_num_threads() > 1 &&
+         call.picks.size / kFewestTables >= std::max(kSlotsPerPick * call.axis.size, kElementsPerTask);
+}
+
+}  // namespace
 
 void CpuBackend::scatter(const Site& site, const ScatterCall& call) {
   if (call.lines.data[kValues] == nullptr) {
@@ -14,7 +24,7 @@ void CpuBackend::scatter(const Site& site, const ScatterCall& call) {
     return scatter(site, in_memory);
   }
   const ScalarType dtype = call.lines.dtypes[kTable];
-  if (call.combine == math::Combine::kSum && isIntegralType(dtype, /*include_bool=*/false))
+  if (call.combine == math::Combine::kSum && isIntegralType(dtype, /*include_bool=*/false) && !is_histogram(call))
     return add_integers(site.op, call);
   math::with_type_at(math::Combiners(), static_cast<int>(call.combine), [&]<class Running>() {
     if constexpr (std::is_same_v<Running, math::Latest>) {

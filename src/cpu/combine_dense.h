@@ -77,6 +77,9 @@ class DenseCombiner : Combiner<Running, T> {
   /// Of a pick, in steps of a plain loop.
   static constexpr int64_t kCost = 4;
 
+  template <int64_t States>
+  using Step = std::integral_constant<int64_t, States>;
+
   /// Lines side by side. The blocks have a column for each, and a row for each pick or slot.
   struct Strip {
     Block values;
@@ -137,20 +140,31 @@ class DenseCombiner : Combiner<Running, T> {
                   SlotFinder& shared_finder) const {
     SlotFinder find = shared_finder;
     const auto factor = this->factor_;
-    const auto push_each = [&](int64_t row_step, int64_t column_step, int64_t slot_step) {
-      for (int64_t row = 0, i = 0; row < extent.rows; ++row) {
-        for (int64_t column = 0; column < extent.columns; ++column, ++i) {
-          const int64_t slot = find(load<Index>(index.at(row, column).data));
-          const int64_t place = row * row_step + column * column_step + (slot - own.first) * slot_step;
-          math::push_scaled<Running, T>(states[either(own.has(slot), place, spare + (i & (kSpareSlots - 1)))], terms[i],
-                                        factor);
-        }
+    const auto for_each_pick = [&](const auto& body) {
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        const char* entry = index.at(row, 0).data;
+        for (int64_t column = 0; column < extent.columns; ++column, entry += index.column_stride)
+          body(row, column, find(load<Index>(entry)), *terms++);
       }
     };
+    const auto push_each = [&](int64_t row_step, auto column_step, auto slot_step) {
+      if (own.size() == slots_) {
+        return for_each_pick([&](int64_t row, int64_t column, int64_t slot, T term) {
+          if (slot >= 0) [[likely]]
+            math::push_scaled<Running, T>(states[row * row_step + column * column_step + slot * slot_step], term,
+                                          factor);
+        });
+      }
+      for_each_pick([&](int64_t row, int64_t column, int64_t slot, T term) {
+        const int64_t place = row * row_step + column * column_step + (slot - own.first) * slot_step;
+        math::push_scaled<Running, T>(
+            states[either(own.has(slot), place, spare + ((row + column) & (kSpareSlots - 1)))], term, factor);
+      });
+    };
     if (along_picks_) {
-      push_each(own.size(), 0, 1);
+      push_each(own.size(), Step<0>(), Step<1>());
     } else if (index.column_stride != 0 || (extent.columns < kWideRow && own.size() < slots_)) {
-      push_each(0, 1, extent.columns);
+      push_each(0, Step<1>(), extent.columns);
     } else {
       for (int64_t row = 0; row < extent.rows; ++row, terms += extent.columns) {
         const int64_t slot = find(load<Index>(index.at(row, 0).data));

@@ -19,9 +19,6 @@ struct SlotRange {
 /// Picks outside a thread's range go to this many spare slots in turn, so that none waits for the one before.
 inline constexpr int64_t kSpareSlots = 8;
 
-/// A choice that no compiler turns into a branch.
-inline int64_t either(bool condition, int64_t yes, int64_t no) { return no ^ ((yes ^ no) & -int64_t{condition}); }
-
 /// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
 class SlotFinder {
  public:

@@ -68,9 +68,28 @@ void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<Entr
   write_ranks(call, row, std::span(entries));
 }
 
+/// Counting each element's equals takes less time than sorting so few.
+template <class Bits>
+void find_mode_of_few(const SortRow<Bits>& row) {
+  EntryOf<Bits> entries[kFewEntries] = {};
+  const int64_t length = row.length();
+  for (int64_t i = 0; i < length; ++i) entries[i] = row.entry_at(i);
+  int64_t best = 0;
+  int most = 0;
+  for (int64_t i = 1; i < length; ++i) {
+    const auto key = row.key_of(entries[i]);
+    int equals = 0;
+    for (int64_t j = 0; j < i; ++j) equals += row.key_of(entries[j]) == key ? 1 : 0;
+    best = either((equals > most) | ((equals == most) & (key < row.key_of(entries[best]))), i, best);
+    most = std::max(most, equals);
+  }
+  row.write_one(entries[best]);
+}
+
 /// Keys sort several times faster without their positions, and only one position is wanted.
 template <class Bits>
 void find_mode_alone(const SortRow<Bits>& row, std::vector<math::KeyOf<Bits>>& keys) {
+  if (std::cmp_less_equal(row.length(), kFewEntries)) return find_mode_of_few(row);
   keys.resize(row.length());
   row.for_each_block(0, row.length(), [&](int64_t start, auto block) { std::ranges::copy(block, &keys[start]); });
   order_ranks(std::span(keys), 0, keys.size());
