@@ -129,6 +129,14 @@ TEST_ON_DEVICES("copy_ broadcasts and handles overlap", "[copy]") {
   CHECK_REFUSED(x[0].expand({2, 2}).copy_(ones({2, 2})), "overlaps itself");
 }
 
+TEST_ON_DEVICES("an overlap of one element is an overlap", "[copy]") {
+  constexpr int64_t kCount = 10000;
+  const Tensor memory = arange(1, 2 * kCount, device);
+  const Tensor last = memory.narrow(0, kCount - 1, kCount);
+  CHECK(last.sub_(memory.narrow(0, 0, kCount)).eq(kCount - 1).all().item<bool>());
+  CHECK_THROWS_AS(memory.as_strided({2, 3}, {2, 1}).copy_(arange(6, device).view({2, 3})), Error);
+}
+
 TEST_ON_DEVICES("clone, contiguous and to copy only when they must", "[copy]") {
   const Tensor x = arange(120.0, device).view({2, 3, 4, 5});
   CHECK(x.contiguous().is_same(x));

@@ -5,6 +5,7 @@
 
 #include "src/core/program.h"
 #include "src/cuda/map_plan.h"
+#include "src/cuda/random_plan.h"
 #include "src/cuda/reduce_plan.h"
 #include "tests/support/layouts.h"
 
@@ -209,6 +210,61 @@ TEST_CASE("the loop planner merges what it can", "[plan]") {
   CHECK(plan_loop(dense.sizes, {dense.view(), row.view()}).dims[1].size == 20);
   CHECK(transposed_dim(plan_loop(dense.sizes, {dense.view(), row.view()}), 1) == 0);
   CHECK(transposed_dim(plan_loop(dense.sizes, {dense.view(), transposed.view()}), 1) == 1);
+}
+
+TEST_CASE("elements widen only as far as every operand is aligned", "[plan]") {
+  const auto widened = [](const Geometry& input) {
+    const Operand out{kShort, {3, 8}, {{16, 1}}};
+    const Operand in{kShort, out.sizes, input};
+    Loop loop = plan_loop(out.sizes, {out.view(), in.view()});
+    return widen_elements(loop, 2, 2, 16, 0);
+  };
+  CHECK(widened({{24, 1}, 8}) == 16);
+  CHECK(widened({{24, 1}, 2}) == 4);
+  CHECK(widened({{12, 1}, 0}) == 8);
+  CHECK(widened({{9, 1}, 0}) == 2);
+}
+
+TEST_CASE("a loop's pieces fit 32 bits, and together are the loop", "[plan]") {
+  constexpr int64_t kHalf = int64_t{1} << 30;
+  const std::pair<Sizes, Sizes> layouts[] = {
+      {{2 * kHalf + 9}, {1}}, {{3, 5}, {kHalf, 1}}, {{3, kHalf}, {0, 0}}, {{70000, 40000}, {1, 70001}}};
+  for (const auto& [sizes, strides] : layouts) {
+    int64_t count = 0;
+    for_each_32_bit_piece(plan_loop(sizes, View{nullptr, kByte, sizes, strides}), 0, [&](const Loop& piece) {
+      CHECK(std::max(span(piece, 0), piece.numel()) < kHalf);
+      count += piece.numel();
+    });
+    CHECK(count == count_of(sizes));
+  }
+}
+
+TEST_CASE("draw plans give each element its logical position once", "[plan]") {
+  using kernels::DrawLayout;
+  constexpr int64_t kPacket = DrawLayout::kPacket;
+  Random random(27);
+  for (int trial = 0; trial < 300; ++trial) {
+    const Sizes sizes = random_sizes(random);
+    const Operand out{kFloat, sizes, random_geometry(sizes, random)};
+    const Sizes dense = geometry_of(sizes, Layout::kDense).strides;
+    CAPTURE(sizes, out.geometry.strides, out.geometry.offset);
+    DrawLayout layout{};
+    cuda::plan_draw({0, {}, {}, plan_loop(sizes, {View{nullptr, kByte, sizes, dense}, out.view()})}, kFloat, layout);
+    const int64_t stride = layout.element_strides[DrawLayout::kOutput];
+    std::vector<Visit> visits;
+    for (int64_t thread = 0; thread < layout.thread_count; ++thread) {
+      const DrawLayout::Offsets row = layout.locate(thread);
+      const Address first = address_of(out.view().data) + row.column[DrawLayout::kOutput];
+      for (int64_t place = DrawLayout::first_place(row); place < layout.row_length; place += layout.spacing) {
+        if (layout.vectors && (place < 0 || (first + place * stride) % 16 != 0)) FAIL("a bad vector");
+        for (int64_t i = std::max<int64_t>(place, 0); i < std::min(place + kPacket, layout.row_length); ++i)
+          visits.emplace_back(first + i * stride, row.column[DrawLayout::kPosition] + i);
+      }
+    }
+    std::vector<Visit> expected;
+    for (const Address output : out.addresses()) expected.emplace_back(output, expected.size());
+    check_same(visits, expected);
+  }
 }
 
 TEST_CASE("elementwise plans pair each output with its input once", "[plan]") {

@@ -113,6 +113,15 @@ TEST_ON_DEVICES("topk from one element to the whole row", "[sort]") {
   }
 }
 
+TEST_ON_DEVICES("topk finds an end of the dtype's range behind many of its neighbour", "[sort]") {
+  for (const bool largest : {false, true}) {
+    const int end = largest ? INT32_MAX : INT32_MIN;
+    const Tensor row = full({5000}, largest ? end - 1 : end + 1, dtype(kInt).device(device));
+    row[4000].fill_(end);
+    check_values(std::get<1>(row.topk(3, 0, largest)), {4000, 0, 1});
+  }
+}
+
 TEST_ON_DEVICES("sorting 5000 by 5000 and 2^25 elements", "[large]") {
   const Tensor x = scrambled(1 << 25, device);
   check_by_properties(x, 0, true);
