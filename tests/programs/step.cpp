@@ -209,7 +209,7 @@ class Step {
       operation_.forms.out(arguments, outs);
       return outs;
     };
-    const Outcome outcome = attempt<Error>(call);
+    Outcome outcome = attempt<Error>(call);
     if (operands[0].is_cpu()) return outcome;
     const Outcome wait = attempt<Error>([] { return cuda::current_stream().synchronize(), Tensors(); });
     return wait.error ? wait : outcome;
