@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/programs/operation.h"
 
 namespace tensor::test {
@@ -31,6 +33,23 @@ bool quotient_may_overflow(const Arguments& x) {
 }
 
 bool wraps_its_bound(const Arguments& x) { return x.tensors[0].dtype() == kByte && x.number.toDouble() < 0; }
+
+/// libtorch takes a square root, which differs from C's pow at -0 and minus infinity, or divides by a square that
+/// overflows.
+bool has_wrong_shortcut(const Arguments& x) {
+  const Tensor& a = x.tensors[0];
+  if (!a.is_floating_point()) return false;
+  if (x.number.toDouble() == -2) return somewhere(a.square().isinf());
+  return std::fabs(x.number.toDouble()) == 0.5 && somewhere((a == 0) | a.isinf());
+}
+
+/// libtorch's CPU path rounds such a term to the other's 16 bits, where ours keeps float32.
+bool has_finer_term(const Arguments& x) {
+  const auto is_finer = [](const Tensor& term, const Tensor& other) {
+    return term.dim() == 0 && other.is_floating_point() && other.element_size() == 2 && term.dtype() != other.dtype();
+  };
+  return is_finer(x.tensors[0], x.tensors[1]) || is_finer(x.tensors[1], x.tensors[0]);
+}
 
 }  // namespace
 
@@ -72,8 +91,8 @@ Operations elementwise_operations() {
       UNARY(silu, kSummed),
       UNARY(gelu, kSummed),
       {"isfinite", kExact, one_tensor, FRESH(a.isfinite())},
-      BINARY(add, kExact),
-      BINARY(sub, kExact),
+      BINARY(add, kExact, has_finer_term),
+      BINARY(sub, kExact, has_finer_term),
       BINARY(mul, kExact),
       BINARY(div, kExact),
       BINARY(fmod, kExact, quotient_may_overflow),
@@ -98,7 +117,7 @@ Operations elementwise_operations() {
       WITH_NUMBER(mul, kExact),
       WITH_NUMBER(div, kRounded),
       WITH_NUMBER(fmod, kExact, quotient_may_overflow),
-      WITH_NUMBER(pow, kRounded, is_bools),
+      WITH_NUMBER(pow, kRounded, [](const Arguments& x) { return is_bools(x) || has_wrong_shortcut(x); }),
       WITH_NUMBER(gt, kExact),
       WITH_NUMBER(ne, kExact),
       WITH_NUMBER(clamp_max, kExact, wraps_its_bound),

@@ -141,7 +141,8 @@ class Step {
     for (Tensor& tensor : wide.tensors) {
       if (!isFloatingType(dtype)) return narrow;
       // Other dtypes are rounded to the result's first, except where the operation reads them as indices or masks.
-      if (tensor.dtype() != dtype && tensor.is_floating_point()) return {};
+      if (tensor.dtype() != dtype && (tensor.is_floating_point() || !tensor.to(dtype).to(tensor.dtype()).equal(tensor)))
+        return {};
       if (tensor.dtype() == dtype) tensor = tensor.to(kDouble);
     }
     Tensors results = operation_.forms.peer(wide);

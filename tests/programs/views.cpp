@@ -68,14 +68,15 @@ bool casts_differently(const Tensor& source, ScalarType dtype) {
   return source.is_floating_point() && dtype != kBool && somewhere(~(source.abs() < 100) | (source < 0));
 }
 
-/// Its order in memory is then open.
+/// Its order in memory is then open, as is the place of an expanded dimension among ones of size 1.
 bool has_tied_strides(const Arguments& x) {
   Sizes strides;
   for (int64_t dim = 0; dim < x.tensors[0].dim(); ++dim) {
     if (x.tensors[0].size(dim) > 1) strides.push_back(x.tensors[0].stride(dim));
   }
   std::ranges::sort(strides);
-  return std::ranges::adjacent_find(strides) != strides.end();
+  return std::ranges::adjacent_find(strides) != strides.end() ||
+         (!strides.empty() && strides[0] == 0 && std::ssize(strides) < x.tensors[0].dim());
 }
 
 /// `i` is a seed.
