@@ -15,8 +15,9 @@ namespace {
 class ThinProduct {
  public:
   /// The call, turned if need be, if it is of this kind.
-  static std::optional<ProductCall> match(ProductCall call) {
-    if (call.element_bytes() != 2 || !isFloatingType(call.dtype()) || call.widens()) return std::nullopt;
+  static std::optional<ProductCall> match(const ProductCall& given) {
+    if (given.element_bytes() != 2 || !isFloatingType(given.dtype()) || given.widens()) return std::nullopt;
+    ProductCall call = given;
     if (call.n < call.m) call.transpose();
     if (call.m > kMostRows || call.k < kLanesAlong || call.steps[ProductCall::kRight].row != 2) return std::nullopt;
     return call;

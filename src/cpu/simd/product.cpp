@@ -1,3 +1,4 @@
+#include "src/core/shape.h"
 #include "src/cpu/kernels.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
@@ -41,7 +42,7 @@ void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[mat
     }
     return;
   }
-  const int64_t padded = (columns + kNarrow - 1) / kNarrow * kNarrow;
+  const int64_t padded = round_up(columns, kNarrow);
   alignas(64) Sum sums[kPanelSide][kPanelSide];
   alignas(64) Sum slab[kSlabDepth * kPanelSide];
   for (int64_t first = 0; first < shape.k; first += kSlabDepth) {
