@@ -17,6 +17,13 @@ constexpr int64_t kSmallGrain = int64_t{2} << 20;
 /// Each grain costs calls to the driver, and part of the last one is wasted.
 constexpr int64_t kLargeGrain = int64_t{8} << 20;
 
+/// A memory checker sees only the driver's allocations, so for its sake each block can be one, of the exact size.
+/// A graph's blocks must outlive their tensors, and pinned ones cannot be freed without waiting for every GPU.
+bool is_uncached(const StreamState* home) {
+  static const bool kAsked = is_switched_on("TENSOR_CUDA_UNCACHED");
+  return kAsked && home != nullptr && home->role() == StreamState::Role::kOrdinary;
+}
+
 }  // namespace
 
 /// One allocation's stay in a block.
@@ -112,6 +119,12 @@ void CachingAllocator::on_release(void* owner) noexcept {
 void CachingAllocator::evict(Tenant* tenant) noexcept {
   stats_.in_use_bytes -= tenant->block->bytes;
   tenant->pool->give_back(tenant->block);
+  if (is_uncached(tenant->home) && Capture::active() == nullptr) {
+    quietly([&] {
+      wait_for_device("free");
+      stats_.reserved_bytes -= tenant->pool->shrink();
+    });
+  }
   delete tenant;
 }
 
@@ -129,6 +142,11 @@ void CachingAllocator::collect(const char* op, bool thorough) {
 }
 
 CachingAllocator::Pool& CachingAllocator::pool_for(const char* op, const StreamState* home, int64_t bytes) {
+  if (is_uncached(home)) {
+    Pool& exact = pools_.try_emplace({home, false}, /*smallest=*/INT64_MAX, /*page=*/1).first->second;
+    if (exact.source == nullptr) exact.source = plain_source(device_);
+    return exact;
+  }
   const bool small = bytes <= kLargestSmallBlock;
   Pool& pool =
       pools_.try_emplace({home, small}, small ? kAlignment : kLargestSmallBlock, small ? kSmallGrain : kLargeGrain)
@@ -166,7 +184,7 @@ Memory CachingAllocator::allocate(const char* op, int64_t bytes, StreamState* ho
   auto tenant = std::make_unique<Tenant>(*this, home);
   const std::scoped_lock lock(mutex_);
   if (bytes > kAbsurd) fail_out_of_memory(op, bytes);
-  const int64_t rounded = round_up(bytes, kAlignment);
+  const int64_t rounded = round_up(std::max<int64_t>(bytes, 1), is_uncached(home) ? 1 : kAlignment);
   Pool& pool = pool_for(op, home, rounded);
   BlockPool::Block* block = take_or_grow(op, pool, rounded);
   // Emptying the caches waits for the GPU, which would break a capture.
@@ -194,6 +212,11 @@ void CachingAllocator::fail_out_of_memory(const char* op, int64_t bytes) const {
                          stats_.in_use_bytes, " are in use of ", stats_.reserved_bytes, " held", room);
 }
 
+void CachingAllocator::wait_for_device(const char* op) const {
+  const DeviceScope scope({op, device_});
+  check(op, cudaDeviceSynchronize());
+}
+
 void CachingAllocator::drain_and_shrink(const char* op) {
   if (stats_.reserved_bytes == 0) return;
   check_may_wait(op);
@@ -208,11 +231,7 @@ void CachingAllocator::drain_and_shrink(const char* op) {
     }
   }
   collect(op, /*thorough=*/true);
-  if (device_.is_cuda()) {
-    // A cached block is free only for work that is queued behind its last user.
-    const DeviceScope scope({op, device_});
-    check(op, cudaDeviceSynchronize());
-  }
+  if (device_.is_cuda()) wait_for_device(op);
   for (Pool* pool : idle) stats_.reserved_bytes -= pool->blocks.shrink();
 }
 

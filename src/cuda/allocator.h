@@ -59,6 +59,8 @@ class CachingAllocator {
   void evict(Tenant* tenant) noexcept;
   /// Each block costs a call to the driver, so unless it is `thorough` this stops at the first that is still needed.
   void collect(const char* op, bool thorough);
+  /// Comes before any shrinking: a cached block is free only for work that is queued behind its last user.
+  void wait_for_device(const char* op) const;
   void drain_and_shrink(const char* op);
   [[noreturn]] void fail_out_of_memory(const char* op, int64_t bytes) const;
 

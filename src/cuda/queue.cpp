@@ -3,9 +3,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <bit>
-#include <cstdlib>
 #include <exception>
-#include <string_view>
 
 #include "src/core/capture.h"
 #include "src/core/elements.h"
@@ -15,10 +13,7 @@ namespace tensor::cuda {
 namespace {
 
 std::atomic<bool>& nvtx_ranges() {
-  static std::atomic<bool> enabled = [] {
-    const char* setting = std::getenv("TENSOR_NVTX");
-    return setting != nullptr && std::string_view(setting) == "1";
-  }();
+  static std::atomic<bool> enabled = is_switched_on("TENSOR_NVTX");
   return enabled;
 }
 

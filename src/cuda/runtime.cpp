@@ -65,6 +65,11 @@ bool is_done(const char* op, cudaError_t status) {
   return status == cudaSuccess;
 }
 
+bool is_switched_on(const char* variable) {
+  const char* setting = std::getenv(variable);
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
 int physical_device(DeviceIndex index) { return census().physical[index]; }
 
 Room room_on(const Site& site) {

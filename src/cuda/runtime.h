@@ -17,6 +17,9 @@ inline void check(const char* op, cudaError_t status) {
 /// The result of a query: whether the work is done.
 bool is_done(const char* op, cudaError_t status);
 
+/// Whether an environment variable is set to 1.
+bool is_switched_on(const char* variable);
+
 /// CUDA's number for one of ours. They differ only under TENSOR_CUDA_DEVICES.
 int physical_device(DeviceIndex index);
 

@@ -31,6 +31,19 @@ TEST_CASE("memory that another stream still reads is not reused", "[runtime][cud
   });
 }
 
+TEST_CASE("with TENSOR_CUDA_UNCACHED a tensor has its exact bytes, until it is freed", "[.uncached]") {
+  require_cuda();
+  const int64_t before = cuda::memory_stats().reserved_bytes;
+  Tensor copy = bytes_on_gpu(1001);
+  CHECK(cuda::memory_stats().reserved_bytes == before + 1001);
+  delay();
+  copy.copy_(full_like(copy, 7));
+  CHECK(cuda::memory_stats().reserved_bytes == before + 1001);
+  check_values(copy, {7});
+  copy.reset();
+  CHECK(cuda::memory_stats().reserved_bytes == before);
+}
+
 TEST_CASE("record_stream covers the caller's own work", "[runtime][cuda]") {
   twice([](int /*round*/) {
     const Stream side(gpu());
