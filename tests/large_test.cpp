@@ -95,6 +95,22 @@ TEST_ON_DEVICES("joins and gathers of over 2^31 elements", "[large]") {
   CHECK(x.sub_(row).count_nonzero().item<int64_t>() == 0);
 }
 
+TEST_ON_DEVICES("a product whose lines are too far apart for BLAS is rounded once", "[large]") {
+  constexpr int64_t kSide = 1100;
+  const auto far_apart = [&](ScalarType type, const std::vector<Real>& terms) {
+    const Tensor x = empty_strided({kSide, std::ssize(terms)}, {1, kBillions / 2 + 8}, dtype(type).device(device));
+    return x.copy_(make(terms, type, device));
+  };
+  check_values(far_apart(kHalf, {2048, 1, 1}).mm(ones({3, kSide}, dtype(kHalf).device(device))), {2050});
+  check_values(addmm(ones({kSide}, device), ones({kSide, 2}, device), far_apart(kFloat, {3, 4}).t(), 2), {9});
+}
+
+TEST_CASE("tokens are drawn for over 2^24 rows (cuda)", "[large][cuda]") {
+  const Tensor greatest = arange((1 << 24) + 1000, require_cuda()) % 3;
+  const Tensor logits = zeros({greatest.numel(), 3}, greatest.device()).scatter_(1, greatest.unsqueeze(1), 1);
+  CHECK(sample_logits(logits, 0).equal(greatest));
+}
+
 TEST_ON_DEVICES("a scan of over 2^31 elements", "[large]") {
   const Tensor x = zeros({kBillions + 9}, dtype(kHalf).device(device));
   x.slice(0, 5, std::nullopt, kBillions / 4).fill_(1);

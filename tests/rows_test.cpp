@@ -111,6 +111,11 @@ TEST_CASE("one row of over 2^31 elements is ordered, sampled and normalised (cud
   CHECK(multinomial(x, 1).item<int64_t>() == kFar);
   CHECK(x.softmax(0)[kFar].item<float>() == 1);
   CHECK(x.dot(x).item<float>() == static_cast<float>(BFloat16(40000.0F)));
+  // Rounded after each 2^30 terms, this would stay at 256.
+  x[0] = 16;
+  x[kFar / 2] = 1;
+  x[kFar] = 1;
+  CHECK(x.dot(x).item<float>() == 258);
 }
 
 }  // namespace tensor::test

@@ -31,7 +31,6 @@ struct Cluster {
 #if __CUDA_ARCH__ >= 900
   TENSOR_INLINE static uint32_t size() { return __clusterSizeInBlocks(); }
   TENSOR_INLINE static uint32_t rank() { return __clusterRelativeBlockRank(); }
-  TENSOR_INLINE static uint32_t number() { return __clusterIdx().x; }
 
   /// Only the earlier accesses of the warps that `publish` are ordered. That costs each a fence that reaches all of L2.
   TENSOR_INLINE static void synchronize(bool publish = true) {
@@ -56,7 +55,6 @@ struct Cluster {
 #else
   TENSOR_INLINE static uint32_t size() { return 1; }
   TENSOR_INLINE static uint32_t rank() { return 0; }
-  TENSOR_INLINE static uint32_t number() { return blockIdx.x; }
   TENSOR_INLINE static void synchronize(bool /*publish*/ = true) { __syncthreads(); }
 
   template <class Body>
@@ -69,6 +67,11 @@ struct Cluster {
     return variable;
   }
 #endif
+
+  /// Sizes are powers of two.
+  TENSOR_INLINE static int size_log2() { return __ffs(static_cast<int>(size())) - 1; }
+  /// CUDA's own `__clusterIdx` divides in float32, and is wrong from block 2^24 on.
+  TENSOR_INLINE static uint32_t number() { return blockIdx.x >> size_log2(); }
 
   /// Calls `body(block)` for each, unrolled so that their reads are in flight together.
   template <class Body>

@@ -57,7 +57,7 @@ class HeldLine {
     const auto [outer, across] = layout.strips_per_outer.divide(strip);
     const int64_t column = (across << layout.width_log2) + (in_group & ((1U << layout.width_log2) - 1));
     const int local_log2 = layout.group_log2 - layout.width_log2;
-    members_log2_ = local_log2 + __ffs(static_cast<int>(Cluster::size())) - 1;
+    members_log2_ = local_log2 + Cluster::size_log2();
     member_ = (Cluster::rank() << local_log2) + (in_group >> layout.width_log2);
     input_ = reinterpret_cast<const T*>(lines_.input) + outer * lines_.outer_stride + column;
     skew_ = Ragged ? reinterpret_cast<uintptr_t>(input_) % kRaggedAlignment / sizeof(T) : 0;

@@ -5,6 +5,7 @@
 
 #include "src/cpu/backend.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/panels.h"
 #include "src/cpu/parallel.h"
 
 namespace tensor::cpu {
@@ -73,23 +74,12 @@ class ThinProduct {
   const char* widened_ = nullptr;
 };
 
-/// Each thread calls `make_body()` for a function of the matrices and a panel's top and left.
+/// Each thread calls `make_body()` for a function of the matrices and a panel.
 template <class MakeBody>
 void for_each_panel(const ProductCall& call, const MakeBody& make_body) {
-  const int64_t across = ceil_div(call.n, kPanelSide);
-  const int64_t panels = ceil_div(call.m, kPanelSide) * across;
-  const auto work = static_cast<int64_t>(std::min(call.work() * static_cast<double>(call.batch.numel()), 0x1p62));
-  parallel_for(call.batch.numel() * panels, work, [&](int64_t first, int64_t last) {
-    auto body = make_body();
-    Cursor cursor(call.batch, first / panels);
-    for (int64_t number = first % panels; first < last; ++first) {
-      char* const matrices[] = {cursor.address(0), cursor.address(1), cursor.address(2), cursor.address(3)};
-      body(matrices, number / across * kPanelSide, number % across * kPanelSide);
-      if (++number < panels) continue;
-      number = 0;
-      cursor.advance();
-    }
-  });
+  const Panels panels(call, kPanelSide, kPanelSide);
+  parallel_for(panels.count(), panels.work(),
+               [&](int64_t first, int64_t last) { panels.for_each(first, last, make_body()); });
 }
 
 }  // namespace
@@ -104,9 +94,9 @@ ProductRoute CpuBackend::route(const ProductCall& call) const {
 void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
   if (const std::optional<ProductCall> thin = ThinProduct::match(call)) {
     return for_each_panel(*thin, [&] {
-      return [product = ThinProduct(*thin), half = call.dtype() == kHalf](const auto& matrices, int64_t /*top*/,
-                                                                          int64_t left) mutable {
-        half ? product.compute<Half>(matrices, left) : product.compute<BFloat16>(matrices, left);
+      return [product = ThinProduct(*thin), half = call.dtype() == kHalf](const auto& matrices,
+                                                                          const Panel& panel) mutable {
+        half ? product.compute<Half>(matrices, panel.left) : product.compute<BFloat16>(matrices, panel.left);
       };
     });
   }
@@ -114,7 +104,7 @@ void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
   if (turned.n < std::min(turned.m, kPanelSide)) turned.transpose();
   const PanelKernel kernel = kernels().panel(call.pairing());
   for_each_panel(turned, [&] {
-    return [&](const auto& matrices, int64_t top, int64_t left) { kernel(turned, matrices, top, left); };
+    return [&](const auto& matrices, const Panel& panel) { kernel(turned, matrices, panel.top, panel.left); };
   });
 }
 

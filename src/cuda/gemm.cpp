@@ -2,6 +2,8 @@
 
 #include <cublasLt.h>
 
+#include "src/core/blas_parts.h"
+#include "src/core/scalar.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/cublas.h"
 #include "src/cuda/shared_library.h"
@@ -43,7 +45,7 @@ struct LtApi {
   decltype(cublasLtMatmul)* multiply = nullptr;
 };
 
-/// Whether the addend is one dense column, added as it is to one aligned product of two matrices.
+/// Whether the addend is one dense column, added as it is to one aligned product that needs no parts.
 bool has_bias(const GemmCall& call) {
   const ProductCall& product = call.product;
   int64_t offsets =
@@ -51,7 +53,9 @@ bool has_bias(const GemmCall& call) {
   for (const char* address : product.batch.data) offsets |= reinterpret_cast<intptr_t>(address);
   return product.dtype() != kDouble && !product.widens() && product.beta.as<float>() == 1 &&
          product.batch.numel() == 1 && product.n > 1 && product.steps[kAddend].row == product.element_bytes() &&
-         product.steps[kAddend].column == 0 && offsets % kernels::kVectorBytes == 0;
+         product.steps[kAddend].column == 0 && offsets % kernels::kVectorBytes == 0 &&
+         std::max({product.m, product.n, product.k, call.result.leading_stride, call.left.leading_stride,
+                   call.right.leading_stride}) <= kMaxBlasCount;
 }
 
 /// Returns false if cuBLASLt has no kernel for the call.
@@ -116,13 +120,18 @@ void multiply_batch(const Cublas& cublas, const GemmCall& call) {
   const auto stride = [&](int operand) { return inner.strides[operand] / product.element_bytes(operand); };
   const auto type = [&](int operand) { return data_type(product.batch.dtypes[operand]); };
   const Loop outer = narrow_loop(product.batch, longest, 0, 1);
+  const math::Number one = compute_number(1, math::compute_dtype(product.dtype()));
   Cursor cursor(outer, 0);
   for (int64_t left = outer.numel(); left > 0; --left, cursor.advance()) {
-    cublas.call(&CublasApi::gemm, operation(call.left), operation(call.right), product.m, product.n, product.k,
-                &product.alpha, cursor.address(kLeft), type(kLeft), call.left.leading_stride, stride(kLeft),
-                cursor.address(kRight), type(kRight), call.right.leading_stride, stride(kRight), &product.beta,
-                cursor.address(kResult), type(kResult), call.result.leading_stride, stride(kResult), inner.size,
-                compute_type(call), CUBLAS_GEMM_DEFAULT);
+    char* const matrices[] = {cursor.address(kResult), cursor.address(kLeft), cursor.address(kRight), nullptr};
+    for_each_blas_part(call, {0, 0, product.m, product.n}, [&](const BlasPart& part) {
+      const auto start = [&](int operand) { return part.start<char>(product, matrices, operand); };
+      cublas.call(&CublasApi::gemm, operation(call.left), operation(call.right), part.m, part.n, part.k, &product.alpha,
+                  start(kLeft), type(kLeft), part_stride(call.left), stride(kLeft), start(kRight), type(kRight),
+                  part_stride(call.right), stride(kRight), part.depth == 0 ? &product.beta : &one, start(kResult),
+                  type(kResult), part_stride(call.result), stride(kResult), inner.size, compute_type(call),
+                  CUBLAS_GEMM_DEFAULT);
+    });
   }
 }
 

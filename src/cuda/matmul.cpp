@@ -1,4 +1,5 @@
 #include "kernels/matmul/layout.h"
+#include "src/core/blas_parts.h"
 #include "src/cuda/backend.h"
 #include "src/cuda/matrix_kernels.h"
 #include "src/cuda/queue.h"
@@ -76,8 +77,9 @@ ProductRoute CudaBackend::route(const ProductCall& call) const {
   const bool repacks =
       call.element_bytes() == 2 && per_call >= kLongCall && std::min({call.m, call.n, call.k}) >= kLeastSideToRepack;
   // With a vector, cuBLAS rounds a 16-bit product before it scales it and adds to it.
-  const bool rounds_twice = call.element_bytes() == 2 && std::min(call.m, call.n) == 1 &&
-                            (call.alpha.as<float>() != 1 || call.beta.as<float>() != 0);
+  const bool scales_vector =
+      std::min(call.m, call.n) == 1 && (call.alpha.as<float>() != 1 || call.beta.as<float>() != 0);
+  const bool rounds_twice = call.element_bytes() == 2 && (scales_vector || may_split_sums(call));
   return {false, call.dtype(), rounds_twice || call.widens() ? kFloat : call.dtype(), repacks ? kVectorBytes : 1,
           per_call < kLongCall};
 }

@@ -20,11 +20,11 @@ struct Outcome {
   std::optional<std::string> error;
 };
 
-template <class Failure, class Body>
+template <class Body>
 Outcome attempt(const Body& body) {
   try {
     return {body(), {}};
-  } catch (const Failure& error) {
+  } catch (const Error& error) {
     return {{}, error.what()};
   }
 }
@@ -80,7 +80,7 @@ class Step {
       : operation_(operation), arguments_(operation.draw(pool)), tolerance_(operation.match, arguments_) {}
 
   void check(Pool& pool, Device device, Counts& counts) {
-    expected_ = attempt<Error>([&] { return operation_.forms.fresh(plain_arguments()); });
+    expected_ = attempt([&] { return operation_.forms.fresh(plain_arguments()); });
     counts.compared_with_peer += check_with_peer() ? 1 : 0;
     choose_form(pool);
     ++counts.steps;
@@ -152,8 +152,13 @@ class Step {
 
   bool check_with_peer() const {
     if (!operation_.forms.peer || (operation_.departs && operation_.departs(arguments_))) return false;
-    const Outcome peer = attempt<std::exception>([&] { return operation_.forms.peer(arguments_); });
-    if (peer.error) return false;
+    Outcome peer;
+    try {
+      peer.results = operation_.forms.peer(arguments_);
+    } catch (const std::exception&) {
+      // Its message is not asked for, as libtorch would look up a backtrace under the loader's lock.
+      return false;
+    }
     // libtorch skips many checks when there is nothing to do.
     if (expected_.error && (has_empty(arguments_) || has_empty({peer.results}))) return false;
     if (expected_.error) disagree("libtorch accepts what is refused with: " + *expected_.error);
@@ -210,9 +215,9 @@ class Step {
       operation_.forms.out(arguments, outs);
       return outs;
     };
-    Outcome outcome = attempt<Error>(call);
+    Outcome outcome = attempt(call);
     if (operands[0].is_cpu()) return outcome;
-    const Outcome wait = attempt<Error>([] { return cuda::current_stream().synchronize(), Tensors(); });
+    const Outcome wait = attempt([] { return cuda::current_stream().synchronize(), Tensors(); });
     return wait.error ? wait : outcome;
   }
 
