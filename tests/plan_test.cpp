@@ -93,16 +93,16 @@ void run_tile(const cuda::Plan<kernels::TiledLayout>& plan, uint32_t block, Addr
   const int32_t width = std::min(layout.tile_x, layout.size_x - tile.column[kernels::TiledLayout::kX]);
   const int32_t height = std::min(layout.tile_y, layout.size_y - tile.column[kernels::TiledLayout::kY]);
   const char* origin = layout.operands[1].data + tile.column[1];
+  if (address_of(layout.operands[1].data) + layout.staging[1].end != input_end) FAIL("a wrong end");
 
   // Each byte of shared memory holds the address that it was copied from.
   std::vector<Address> shared(plan.grid.shared_bytes, 0);
   for (uint32_t thread = 0; thread < kBlockThreads; ++thread) {
-    layout.for_each_vector(1, origin, thread, width, height, [&](int32_t offset, const char* global, int bytes) {
-      if (offset % 16 != 0 || address_of(global) % 16 != 0 || address_of(global) + bytes > input_end)
-        FAIL("a bad vector");
+    layout.for_each_vector(1, origin, thread, width, height, [&](int32_t to, int32_t from) {
+      const Address global = address_of(origin) + from;
+      if (to % 16 != 0 || global % 16 != 0 || global >= input_end) FAIL("a bad vector");
       for (int i = 0; i < 16; ++i) {
-        if (std::exchange(shared.at(offset + i), i < bytes ? address_of(global) + i : -1) != 0)
-          FAIL("a byte written twice");
+        if (std::exchange(shared.at(to + i), global + i) != 0) FAIL("a byte written twice");
       }
     });
   }

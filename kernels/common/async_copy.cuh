@@ -6,29 +6,27 @@
 
 namespace tensor::kernels {
 
-/// Copies the first `bytes` of an aligned vector.
-TENSOR_INLINE void start_copy(char* shared, const char* global, int bytes) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
-      "l"(global), "r"(bytes));
-#else
-  if (bytes == kVectorBytes) return Pack<uint32_t, 4>::load(global).store(shared);
-  for (int i = 0; i < bytes; ++i) shared[i] = global[i];
-#endif
-}
-
 /// Copies an aligned word of 4, 8 or 16 bytes.
 template <int Bytes>
 TENSOR_INLINE void start_copy(char* shared, const char* global) {
 #if __CUDA_ARCH__ >= 800
-  if (Bytes == kVectorBytes) return start_copy(shared, global, Bytes);
-  asm volatile(
-      "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
-      "l"(global), "n"(Bytes));
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  if constexpr (Bytes == kVectorBytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(global), "n"(Bytes));
+  }
 #else
   Pack<uint32_t, Bytes / 4>::load(global).store(shared);
 #endif
+}
+
+/// Copies an aligned vector, or less if its operand has only `bytes_left`. cp.async could cut it short too, but
+/// compute-sanitizer counts all of that as read, and would stop a user's program at the end of an allocation.
+TENSOR_INLINE void start_vector_copy(char* shared, const char* global, size_t bytes_left) {
+  if (bytes_left >= kVectorBytes) return start_copy<kVectorBytes>(shared, global);
+  TENSOR_NO_UNROLL
+  for (uint32_t i = 0; i < static_cast<uint32_t>(bytes_left); ++i) shared[i] = global[i];
 }
 
 /// Waits for this thread's copies. Other threads need a barrier after that to see them.

@@ -68,6 +68,8 @@ struct Staging {
   int32_t pitch;
   /// Extra bytes before every fourth row, which spread the lanes of a warp over the banks.
   int32_t skew;
+  /// The offset in global memory that is just past the operand's last element.
+  uint32_t end;
   /// Whether the rows are so short and close that the tile is copied as one run.
   bool one_run;
   Divider vectors_per_row;
@@ -117,8 +119,7 @@ struct BasicTiledLayout {
     }
   }
 
-  /// Calls `copy(shared_offset, global_address, bytes)` for each of one thread's vectors of a staged operand's tile.
-  /// A row's last vector may be cut short, so nothing past the operand's last element is read.
+  /// Calls `copy(shared_offset, offset_from_origin)` for each of one thread's vectors of a staged operand's tile.
   template <class Copy>
   TENSOR_INLINE void for_each_vector(int operand, const char* origin, uint32_t thread, int32_t width, int32_t height,
                                      const Copy& copy) const {
@@ -132,8 +133,7 @@ struct BasicTiledLayout {
       const auto x = static_cast<int32_t>(place.quotient);
       const int32_t row = stage.row_start(origin, x);
       const int32_t into_row = static_cast<int32_t>(place.remainder) * kVectorBytes - (row & (kVectorBytes - 1));
-      if (into_row >= row_bytes) continue;
-      copy(row + into_row, origin + (x * x_stride[operand] + into_row), min(row_bytes - into_row, kVectorBytes));
+      if (into_row < row_bytes) copy(row + into_row, x * x_stride[operand] + into_row);
     }
   }
 };

@@ -22,9 +22,11 @@ TENSOR_INLINE void map_tile(const BasicTiledLayout<Capacity>& layout, const Argu
 #pragma unroll
   for (int i = Map::kOutputs; i < Map::kOperands; ++i) {
     if (layout.staging[i].offset < 0) continue;
-    layout.for_each_vector(
-        i, layout.operands[i].data + shift(i) + tile.column[i], threadIdx.x, width, height,
-        [&](int32_t offset, const char* global, int bytes) { start_copy(shared + offset, global, bytes); });
+    const char* origin = layout.operands[i].data + shift(i) + tile.column[i];
+    const uint32_t bytes_left = layout.staging[i].end - tile.column[i];
+    layout.for_each_vector(i, origin, threadIdx.x, width, height, [&](int32_t to, int32_t from) {
+      start_vector_copy(shared + to, origin + from, bytes_left - from);
+    });
   }
   finish_copies();
   __syncthreads();

@@ -117,6 +117,8 @@ struct StagedLayout {
   IndexOperands operands;
   /// In shared memory each line has this many vectors, and lies as far off their boundary as it does in the table.
   Divider vectors_per_line;
+  /// Just past the table's last element.
+  const char* table_end;
   LineTiles lines;
 };
 

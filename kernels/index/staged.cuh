@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(kMostBlockThreads) gather_staged(const __grid_
     const auto [line, place] = layout.vectors_per_line.divide(vector);
     const char* start = operands.data[kTable] + lines.locate(tile, line).column[kTable];
     const int32_t first = static_cast<int32_t>(place) * kVectorBytes - skew_of(start);
-    const int32_t left = static_cast<int32_t>(operands.axis.size * sizeof(Word)) - first;
-    if (left > 0) start_copy(shared + vector * kVectorBytes, start + first, min(left, kVectorBytes));
+    if (first < static_cast<int32_t>(operands.axis.size * sizeof(Word)))
+      start_vector_copy(shared + vector * kVectorBytes, start + first, layout.table_end - (start + first));
   }
   finish_copies();
   __syncthreads();

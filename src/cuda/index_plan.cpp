@@ -151,6 +151,7 @@ std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, in
   if (lines == 0) return std::nullopt;
   Plan<kernels::StagedLayout> plan;
   plan.layout.vectors_per_line = kernels::Divider(vectors);
+  plan.layout.table_end = call.lines.data[kTable] + span(call.lines, kTable) + call.axis.size * call.element_bytes();
   const int64_t fewest_picks = std::max(call.axis.size, kBatch * kBlockThreads / lines);
   plan.grid =
       plan_tiles(call, lines, lines * vectors * kVectorBytes, fewest_picks, /*all_chunks=*/false, plan.layout.lines);

@@ -82,7 +82,9 @@ Staging plan_staging(const BasicLoop<Capacity>& loop, int operand, int y_dim, in
       (one_run ? (tile_x - 1) * x_stride : 0) + (tile_y - 1) * loop.dims[y_dim].strides[operand] + element;
 
   auto alignment = reinterpret_cast<uintptr_t>(loop.data[operand]);
+  int64_t end = element;
   for (int dim = 0; dim < loop.rank; ++dim) {
+    end += std::max<int64_t>(loop.dims[dim].strides[operand], 0) * (loop.dims[dim].size - 1);
     const int64_t positions = dim != y_dim ? 1 : tile_y < loop.dims[dim].size ? tile_y : 0;
     alignment |= static_cast<uintptr_t>(loop.dims[dim].strides[operand] * positions);
   }
@@ -92,7 +94,8 @@ Staging plan_staging(const BasicLoop<Capacity>& loop, int operand, int y_dim, in
   const int64_t drift = x_stride & (kVectorBytes - 1);
   const int64_t pitch = one_run ? x_stride : (vectors | 1) * kVectorBytes + drift;
   const int64_t skew = one_run || drift % 8 == 4 ? 0 : kVectorBytes;
-  const Staging staging{narrow(shared_bytes), narrow(pitch), narrow(skew), one_run, kernels::Divider(vectors)};
+  const Staging staging{narrow(shared_bytes),       narrow(pitch), narrow(skew),
+                        static_cast<uint32_t>(end), one_run,       kernels::Divider(vectors)};
   const int64_t last_row = one_run ? 0 : tile_x - 1;
   // One vector more for the misalignment, and one for crosswise reads past the end.
   shared_bytes += round_up(last_row * pitch + last_row / 4 * skew, kVectorBytes) + (vectors + 2) * kVectorBytes;
