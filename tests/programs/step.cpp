@@ -143,7 +143,9 @@ class Step {
       // Other dtypes are rounded to the result's first, except where the operation reads them as indices or masks.
       if (tensor.dtype() != dtype && (tensor.is_floating_point() || !tensor.to(dtype).to(tensor.dtype()).equal(tensor)))
         return {};
-      if (tensor.dtype() == dtype) tensor = tensor.to(kDouble);
+      const bool is_widened =
+          tensor.dtype() == dtype || (wide.tensors.size() == 1 && operation_.match == Match::kRounded);
+      if (is_widened) tensor = tensor.to(kDouble);
     }
     Tensors results = operation_.forms.peer(wide);
     for (size_t i = 0; i < results.size(); ++i) results[i] = results[i].to(narrow[i].dtype());
