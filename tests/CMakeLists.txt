@@ -51,6 +51,18 @@ if(TENSOR_CUDA)
   set_tests_properties(runtime.cuda PROPERTIES RUN_SERIAL ON)
   tensor_add_test(uncached.cuda "[uncached]" TENSOR_CUDA_UNCACHED=1)
   string(APPEND others "~[runtime]~[uncached]")
+
+  # A missing barrier or a read just past a tensor seldom changes a result, so only a checker finds it.
+  find_program(TENSOR_COMPUTE_SANITIZER compute-sanitizer HINTS ${CUDAToolkit_BIN_DIR})
+  if(TENSOR_COMPUTE_SANITIZER)
+    foreach(tool IN ITEMS memcheck racecheck synccheck)
+      add_test(NAME ${tool}.cuda COMMAND ${TENSOR_COMPUTE_SANITIZER} --tool ${tool} --error-exitcode 1
+        --report-api-errors no $<TARGET_FILE:tensor_tests> "[sample][cuda]")
+      set_tests_properties(${tool}.cuda PROPERTIES LABELS checker
+        SKIP_RETURN_CODE 4 SKIP_REGULAR_EXPRESSION "before first instrumented API call"
+        ENVIRONMENT "${TENSOR_TEST_ENVIRONMENT};TENSOR_FEWER_ROUNDS=1;TENSOR_CUDA_UNCACHED=$<STREQUAL:${tool},memcheck>")
+    endforeach()
+  endif()
 endif()
 set_tests_properties(large.cpu large.cuda PROPERTIES RESOURCE_LOCK memory LABELS large)
 add_test(NAME every_case_is_in_a_family COMMAND tensor_tests --list-tests ${others})

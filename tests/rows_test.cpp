@@ -93,12 +93,12 @@ TEST_ON_DEVICES("every family on over 65,535 rows", "[large]") {
   check_rows(device, 70000, device.is_cpu() ? 132 : 1100);
 }
 
-TEST_CASE("every family on over 2^31 elements (cuda)", "[.huge][large][cuda]") {
+TEST_CASE("every family on over 2^31 elements (cuda)", "[.huge]") {
   const Device device = require_cuda();
   for (const int64_t length : {100, 5000, 70000}) check_rows(device, (int64_t{1} << 31) / length + 100, length);
 }
 
-TEST_CASE("one row of over 2^31 elements is ordered, sampled and normalised (cuda)", "[.huge][large][cuda]") {
+TEST_CASE("one row of over 2^31 elements is ordered, sampled and normalised (cuda)", "[.huge]") {
   constexpr int64_t kFar = (int64_t{1} << 31) + 5;
   const Tensor x = zeros({kFar + 4}, dtype(kBFloat16).device(require_cuda()));
   x[kFar] = 200;
