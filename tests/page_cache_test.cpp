@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
+#include <fstream>
 #include <vector>
 
 #include "tests/support/forms.h"
@@ -18,18 +19,20 @@ constexpr size_t kPage = cpu::kHugePageBytes;
 
 bool is_mapped(Pages pages) { return ::msync(pages.data(), pages.size(), MS_ASYNC) == 0; }
 
-/// Some sandboxes cannot free pages lazily, and there nothing is kept.
-bool keeps(PageCache& cache) {
-  const Pages pages = cache.take(kPage);
-  cache.give_back(pages);
-  return is_mapped(pages);
+/// Of this process, or -1 if the system does not say.
+int64_t reclaimable_bytes() {
+  std::ifstream file("/proc/self/smaps_rollup");
+  int64_t kilobytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == "LazyFree:" && file >> kilobytes) return 1024 * kilobytes;
+  }
+  return -1;
 }
 
 }  // namespace
 
 TEST_CASE("freed pages are split, joined and used again", "[plan]") {
   PageCache cache(8 * kPage);
-  if (!keeps(cache)) SKIP("this system lacks MADV_FREE");
   const Pages whole = cache.take(5 * kPage + 1);
   CHECK(whole.size() == 6 * kPage);
   CHECK(reinterpret_cast<uintptr_t>(whole.data()) % kPage == 0);
@@ -45,7 +48,6 @@ TEST_CASE("freed pages are split, joined and used again", "[plan]") {
 
 TEST_CASE("no more pages are kept than the limit", "[plan]") {
   PageCache cache(5 * kPage);
-  if (!keeps(cache)) SKIP("this system lacks MADV_FREE");
   const Pages first = cache.take(3 * kPage);
   const Pages second = cache.take(3 * kPage);
   cache.give_back(first);
@@ -54,7 +56,24 @@ TEST_CASE("no more pages are kept than the limit", "[plan]") {
   CHECK_FALSE(is_mapped(second));
   cache.set_limit(0);
   CHECK_FALSE(is_mapped(first));
-  CHECK_FALSE(keeps(cache));
+  const Pages third = cache.take(kPage);
+  cache.give_back(third);
+  CHECK_FALSE(is_mapped(third));
+}
+
+TEST_CASE("the system may reclaim all but the latest kept pages", "[plan]") {
+  constexpr size_t kBlock = 10 * kPage;
+  PageCache cache(4 * kBlock);
+  const int64_t before = reclaimable_bytes();
+  const Pages blocks[] = {cache.take(kBlock), cache.take(kBlock), cache.take(kBlock), cache.take(kBlock)};
+  for (const Pages block : blocks) {
+    std::ranges::fill(block, 1);
+    CHECK(reclaimable_bytes() <= before);
+    cache.give_back(block);
+  }
+  if (before < 0 || !is_mapped(blocks[0])) SKIP("this system lacks MADV_FREE, or does not count its pages");
+  CHECK(std::cmp_greater(reclaimable_bytes(), before + 3 * kBlock));
+  cache.set_limit(0);
 }
 
 TEST_CASE("live pages are never shared", "[plan]") {

@@ -40,7 +40,17 @@ Pages PageCache::take(size_t bytes) {
 }
 
 void PageCache::give_back(Pages pages) noexcept {
-  if (::madvise(pages.data(), pages.size(), MADV_FREE) != 0 || !keep(pages)) unmap(pages);
+  if (!keep(pages)) return unmap(pages);
+  if (!offer_to_system(pages.size())) release_all();
+}
+
+bool PageCache::offer_to_system(size_t added_bytes) {
+  const std::scoped_lock lock(mutex_);
+  unoffered_bytes_ += added_bytes;
+  if (unoffered_bytes_ <= kMostUnofferedBytes) return true;
+  unoffered_bytes_ = 0;
+  return std::ranges::all_of(
+      ranges_, [](Pages range) { return range.empty() || ::madvise(range.data(), range.size(), MADV_FREE) == 0; });
 }
 
 void PageCache::set_limit(size_t bytes) {
