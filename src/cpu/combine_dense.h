@@ -73,12 +73,11 @@ class DenseCombiner : Combiner<Running, T> {
  private:
   /// As much as a core's second-level cache holds.
   static constexpr int64_t kCachedStates = (1 << 20) / sizeof(State);
+  /// As much as the last-level cache holds. Fewer do not repay being prefetched.
+  static constexpr int64_t kNearStates = 16 * kCachedStates;
   static constexpr int64_t kFewestTasks = 16;
   /// Of a pick, in steps of a plain loop.
   static constexpr int64_t kCost = 4;
-
-  template <int64_t States>
-  using Step = std::integral_constant<int64_t, States>;
 
   /// Lines side by side. The blocks have a column for each, and a row for each pick or slot.
   struct Strip {
@@ -99,7 +98,7 @@ class DenseCombiner : Combiner<Running, T> {
   }
 
   Memory allocate_states(int64_t slots) const {
-    return cpu_backend().allocate(site_, (slots * width_ + kSpareSlots) * static_cast<int64_t>(sizeof(State)));
+    return cpu_backend().allocate(site_, slots * width_ * static_cast<int64_t>(sizeof(State)));
   }
 
   /// Calls `body(row, column, extent)` for pieces of an extent that fit a buffer, in order. With `along_picks_` those
@@ -120,7 +119,7 @@ class DenseCombiner : Combiner<Running, T> {
   /// Leaves in `states` what the picks from `first` to `last` give to the slots in `own`.
   void accumulate(const Strip& strip, int64_t first, int64_t last, SlotRange own, State* states,
                   SlotFinder& finder) const {
-    std::uninitialized_fill_n(states, own.size() * strip.width + kSpareSlots, State());
+    std::uninitialized_fill_n(states, own.size() * strip.width, State());
     const Block values = oriented(strip.values.at(first, 0));
     const Block index = oriented(strip.index.at(first, 0));
     const Stage stage(0);
@@ -128,50 +127,75 @@ class DenseCombiner : Combiner<Running, T> {
       const T* terms = this->read(stage, values.at(row, column), extent);
       const int64_t start = along_picks_ ? row * own.size() : 0;
       with_index_type(index.dtype, [&]<class Index>() {
-        push_block<Index>(terms, index.at(row, column), extent, own, states + start, own.size() * strip.width - start,
-                          finder);
+        push_block<Index>(terms, index.at(row, column), extent, own, states + start, finder);
       });
     });
   }
 
-  /// A pick of another range goes to one of the states from `spare` on, which needs no branch.
-  template <class Index>
-  void push_block(const T* terms, const Block index, Extent extent, SlotRange own, State* states, int64_t spare,
-                  SlotFinder& shared_finder) const {
+  /// Calls `body(row, column, slot, term)` in order.
+  template <class Index, class Body>
+  TENSOR_INLINE static void for_each_pick(const T* terms, const Block index, Extent extent, SlotFinder& shared_finder,
+                                          const Body& body) {
     SlotFinder find = shared_finder;
-    const auto factor = this->factor_;
-    const auto for_each_pick = [&](const auto& body) {
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        const char* entry = index.at(row, 0).data;
-        for (int64_t column = 0; column < extent.columns; ++column, entry += index.column_stride)
-          body(row, column, find(load<Index>(entry)), *terms++);
-      }
-    };
-    const auto push_each = [&](int64_t row_step, auto column_step, auto slot_step) {
-      if (own.size() == slots_) {
-        return for_each_pick([&](int64_t row, int64_t column, int64_t slot, T term) {
-          if (slot >= 0) [[likely]]
-            math::push_scaled<Running, T>(states[row * row_step + column * column_step + slot * slot_step], term,
-                                          factor);
-        });
-      }
-      for_each_pick([&](int64_t row, int64_t column, int64_t slot, T term) {
-        const int64_t place = row * row_step + column * column_step + (slot - own.first) * slot_step;
-        math::push_scaled<Running, T>(
-            states[either(own.has(slot), place, spare + ((row + column) & (kSpareSlots - 1)))], term, factor);
-      });
-    };
-    if (along_picks_) {
-      push_each(own.size(), Step<0>(), Step<1>());
-    } else if (index.column_stride != 0 || (extent.columns < kWideRow && own.size() < slots_)) {
-      push_each(0, Step<1>(), extent.columns);
-    } else {
-      for (int64_t row = 0; row < extent.rows; ++row, terms += extent.columns) {
-        const int64_t slot = find(load<Index>(index.at(row, 0).data));
-        if (own.has(slot)) this->push_row(states + (slot - own.first) * extent.columns, terms, extent.columns);
-      }
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      const char* entry = index.at(row, 0).data;
+      for (int64_t column = 0; column < extent.columns; ++column, entry += index.column_stride)
+        body(row, column, find(load<Index>(entry)), *terms++);
     }
     shared_finder = find;
+  }
+
+  /// Sifts out the picks of other ranges, which cannot be predicted, without a branch. It then knows which states are
+  /// coming, as the hardware cannot.
+  template <class Index, class Place>
+  void push_sifted(const T* terms, const Block& index, Extent extent, SlotRange own, State* states, SlotFinder& finder,
+                   Place place_of) const {
+    constexpr size_t kAhead = 32;
+    int64_t places[kBufferElements];
+    T kept[kBufferElements];
+    size_t count = 0;
+    for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
+      places[count] = place_of(row, column, slot - own.first);
+      kept[count] = term;
+      count += own.has(slot) ? 1 : 0;
+    });
+    const auto factor = this->factor_;
+    for (size_t i = 0; i < count; ++i) {
+      __builtin_prefetch(&states[places[std::min(i + kAhead, count - 1)]], 1);
+      math::push_scaled<Running, T>(states[places[i]], kept[i], factor);
+    }
+  }
+
+  /// `place_of(row, column, slot)` finds a state, counting slots from the first of `own`.
+  template <class Index, class Place>
+  void push_each(const T* terms, const Block& index, Extent extent, SlotRange own, State* states, SlotFinder& finder,
+                 Place place_of) const {
+    if (own.size() < slots_ || slots_ * width_ > kNearStates)
+      return push_sifted<Index>(terms, index, extent, own, states, finder, place_of);
+    const auto factor = this->factor_;
+    for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
+      if (slot >= 0) [[likely]]
+        math::push_scaled<Running, T>(states[place_of(row, column, slot)], term, factor);
+    });
+  }
+
+  template <class Index>
+  void push_block(const T* terms, const Block index, Extent extent, SlotRange own, State* states,
+                  SlotFinder& finder) const {
+    if (along_picks_) {
+      return push_each<Index>(
+          terms, index, extent, own, states, finder,
+          [slots = own.size()](int64_t row, int64_t /*column*/, int64_t slot) { return row * slots + slot; });
+    }
+    if (index.column_stride != 0 || (extent.columns < kWideRow && own.size() < slots_)) {
+      return push_each<Index>(
+          terms, index, extent, own, states, finder,
+          [width = extent.columns](int64_t /*row*/, int64_t column, int64_t slot) { return slot * width + column; });
+    }
+    for (int64_t row = 0; row < extent.rows; ++row, terms += extent.columns) {
+      const int64_t slot = finder(load<Index>(index.at(row, 0).data));
+      if (own.has(slot)) this->push_row(states + (slot - own.first) * extent.columns, terms, extent.columns);
+    }
   }
 
   void finish_strip(const Strip& strip, SlotRange own, const State* states) const {

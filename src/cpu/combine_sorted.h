@@ -131,14 +131,13 @@ class SortedCombiner : Combiner<Running, T> {
     std::fill_n(states.data(), width, State());
     // The rows lie anywhere, so the hardware cannot see them coming.
     constexpr size_t kRowsAhead = 8;
-    const auto prefetch = [&](const char* row, int64_t stride) {
-      for (int64_t byte = 0; stride == values.element_bytes() && byte < width * stride; byte += 64)
-        __builtin_prefetch(row + byte, 0, 2);
+    const auto dense_bytes = [&](const Block& row) {
+      return row.column_stride == row.element_bytes() ? width * row.column_stride : 0;
     };
-    prefetch(table.data, table.column_stride);
+    prefetch(table.data, dense_bytes(table));
     for (size_t i = 0; i < count; ++i) {
       prefetch(first_pick + rest[std::min(i + kRowsAhead, rest.size() - 1)].number * call_.picks.strides[kValues],
-               values.column_stride);
+               dense_bytes(values));
       values.data = first_pick + rest[i].number * call_.picks.strides[kValues];
       push_row(states.data(), read(stage, values, {1, width}), width);
     }
@@ -149,15 +148,19 @@ class SortedCombiner : Combiner<Running, T> {
   void combine_groups(const Cursor& line, const Tiling& rows, std::span<const Pick> sorted, int64_t first, int64_t last,
                       std::span<State> states) const {
     while (first > 0 && first < last && sorted[first].slot == sorted[first - 1].slot) ++first;
+    // Made once, as finding a tile takes longer than adding a few numbers.
+    const Tiling::Tile first_row(rows, 0);
+    const int64_t row_count = rows.count();
     for (int64_t end = first; first < last; first = end) {
       while (end < std::ssize(sorted) && sorted[end].slot == sorted[first].slot) ++end;
-      rows.for_each(0, rows.count(), [&](const Tiling::Tile& row) {
+      const auto combine = [&](const Tiling::Tile& row) {
         Block values = row.block(kValues);
         Block table = row.block(kTable);
         values.data += line.offset(kValues);
         table.data += line.offset(kTable) + sorted[first].slot * call_.axis.stride;
         combine_row(sorted.subspan(first), end - first, values, table, row.extent().columns, states);
-      });
+      };
+      row_count == 1 ? combine(first_row) : rows.for_each(0, row_count, combine);
     }
   }
 };

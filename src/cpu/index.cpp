@@ -15,6 +15,8 @@ namespace {
 
 /// Of a pick, in steps of a plain loop.
 constexpr int64_t kPickCost = 4;
+/// Picks outside a thread's range go to this many spare slots in turn, so that none waits for the one before.
+constexpr int64_t kSpareSlots = 8;
 
 /// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
 Tiling in_blocks(const Loop& loop) {

@@ -11,13 +11,15 @@
 
 namespace tensor::cpu {
 
+/// It must be inlined: GCC takes a function that only prefetches for one that does nothing, and drops the calls.
+TENSOR_INLINE void prefetch(const void* first, size_t bytes, size_t distance = 0) {
+  for (size_t at = 0; at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(first) + distance + at), 0, 2);
+}
+
 /// Asks for the bytes a page after these. The hardware's own prefetching stops at the end of each page, and a loop that
 /// spends several instructions on a cache line does not run far enough ahead to hide that.
-TENSOR_INLINE void prefetch_ahead(const void* first, size_t bytes) {
-  constexpr size_t kDistance = 4096;
-  for (size_t at = 0; at < bytes; at += 64)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(first) + kDistance + at), 0, 2);
-}
+TENSOR_INLINE void prefetch_ahead(const void* first, size_t bytes) { prefetch(first, bytes, /*distance=*/4096); }
 
 using ConvertKernel = void (*)(void* output, const void* input, int64_t count);
 

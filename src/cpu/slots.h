@@ -16,9 +16,6 @@ struct SlotRange {
   bool has(int64_t slot) const { return static_cast<uint64_t>(slot - first) < static_cast<uint64_t>(size()); }
 };
 
-/// Picks outside a thread's range go to this many spare slots in turn, so that none waits for the one before.
-inline constexpr int64_t kSpareSlots = 8;
-
 /// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
 class SlotFinder {
  public:
