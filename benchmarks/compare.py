@@ -101,7 +101,9 @@ def main() -> None:
     parser.add_argument("--libtorch", help="the libtorch_bench program")
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument(
-        "--filter", default="-^(lengths|sweep)/", help="a regular expression for the names of the cases; --filter=-REGEX leaves those out"
+        "--filter",
+        default="-^(lengths|sweep)/",
+        help="a regular expression for the names of the cases; --filter=-REGEX leaves those out",
     )
     arguments = parser.parse_args()
     print(table(measure(arguments.ours, arguments.libtorch, arguments.device, arguments.filter)))

@@ -131,8 +131,19 @@ class Reducer {
         inputs[i].row_stride = tile.block(i).column_stride;
       }
       const Extent extent{tile.extent().columns, results};
+      prefetch_next_task(task.block(call_.lead), results, tile);
       push_across(stage, states, terms(inputs, extent), extent, tile.first_column());
     });
+  }
+
+  /// Short runs side by side are read in slices, which the hardware does not follow. So each slice asks, in order, for
+  /// its share of the runs that come next.
+  TENSOR_INLINE void prefetch_next_task(const Block& runs, int64_t results, const Tile& slice) const {
+    const int64_t run_bytes = call_.reduced.dims[0].size * runs.element_bytes();
+    const bool adjacent = runs.column_stride >= run_bytes && runs.column_stride <= 2 * run_bytes;
+    if (call_.reduced.rank != 1 || !adjacent) return;
+    const int64_t share = results * runs.column_stride / call_.reduced.dims[0].size;
+    prefetch(runs.data, slice.extent().columns * share, results * runs.column_stride + slice.first_column() * share);
   }
 
   template <class Terms>
