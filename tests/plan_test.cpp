@@ -189,6 +189,42 @@ void check_same(std::vector<Visit>& actual, std::vector<Visit>& expected) {
   REQUIRE(same);
 }
 
+std::vector<Visit> run_draw(const DrawCall& call) {
+  using kernels::DrawLayout;
+  constexpr int64_t kPacket = DrawLayout::kPacket;
+  DrawLayout layout{};
+  cuda::plan_draw(call, kFloat, layout);
+  const int64_t stride = layout.element_strides[DrawLayout::kOutput];
+  std::vector<Visit> visits;
+  for (int64_t thread = 0; thread < layout.thread_count; ++thread) {
+    const DrawLayout::Offsets row = layout.locate(thread);
+    const Address first = address_of(layout.data[DrawLayout::kOutput]) + row.column[DrawLayout::kOutput];
+    for (int64_t place = DrawLayout::first_place(row); place < layout.row_length; place += layout.spacing) {
+      if (layout.vectors && (place < 0 || (first + place * stride) % 16 != 0)) FAIL("a bad vector");
+      for (int64_t i = std::max<int64_t>(place, 0); i < std::min(place + kPacket, layout.row_length); ++i)
+        visits.emplace_back(first + i * stride, row.column[DrawLayout::kPosition] + i);
+    }
+  }
+  return visits;
+}
+
+std::vector<Visit> run_spread(const cuda::Plan<kernels::SpreadLayout>& plan) {
+  using kernels::kWarpThreads;
+  const kernels::SpreadLayout& layout = plan.layout;
+  std::vector<Visit> visits;
+  for (uint32_t thread = 0; thread < plan.grid.blocks * kernels::kBlockThreads; ++thread) {
+    const uint32_t warp = thread / kWarpThreads;
+    layout.for_each_round(warp / kernels::kBlockWarps, warp % kernels::kBlockWarps, [&](uint32_t first) {
+      uint32_t position = first + thread % kWarpThreads;
+      for (const int64_t offset : layout.locate(position).of) {
+        if (position < layout.count) visits.emplace_back(address_of(layout.output) + offset, position);
+        position += kWarpThreads;
+      }
+    });
+  }
+  return visits;
+}
+
 }  // namespace
 
 TEST_CASE("Divider divides", "[plan]") {
@@ -240,31 +276,26 @@ TEST_CASE("a loop's pieces fit 32 bits, and together are the loop", "[plan]") {
 }
 
 TEST_CASE("draw plans give each element its logical position once", "[plan]") {
-  using kernels::DrawLayout;
-  constexpr int64_t kPacket = DrawLayout::kPacket;
   Random random(27);
+  int spread_plans = 0;
   for (int trial = 0; trial < 300; ++trial) {
-    const Sizes sizes = random_sizes(random);
-    const Operand out{kFloat, sizes, random_geometry(sizes, random)};
+    // Only in a large one has a thread several packets.
+    const Sizes sizes = trial % 100 == 0 ? Sizes{5001, 501} : random_sizes(random);
+    const Operand out{trial % 3 == 0 ? kDouble : kFloat, sizes, random_geometry(sizes, random)};
     const Sizes dense = geometry_of(sizes, Layout::kDense).strides;
-    CAPTURE(sizes, out.geometry.strides, out.geometry.offset);
-    DrawLayout layout{};
-    cuda::plan_draw({0, {}, {}, plan_loop(sizes, {View{nullptr, kByte, sizes, dense}, out.view()})}, kFloat, layout);
-    const int64_t stride = layout.element_strides[DrawLayout::kOutput];
-    std::vector<Visit> visits;
-    for (int64_t thread = 0; thread < layout.thread_count; ++thread) {
-      const DrawLayout::Offsets row = layout.locate(thread);
-      const Address first = address_of(out.view().data) + row.column[DrawLayout::kOutput];
-      for (int64_t place = DrawLayout::first_place(row); place < layout.row_length; place += layout.spacing) {
-        if (layout.vectors && (place < 0 || (first + place * stride) % 16 != 0)) FAIL("a bad vector");
-        for (int64_t i = std::max<int64_t>(place, 0); i < std::min(place + kPacket, layout.row_length); ++i)
-          visits.emplace_back(first + i * stride, row.column[DrawLayout::kPosition] + i);
-      }
-    }
+    CAPTURE(sizes, out.dtype, out.geometry.strides, out.geometry.offset);
+    const DrawCall call{0, {}, {}, plan_loop(sizes, {View{nullptr, kByte, sizes, dense}, out.view()})};
     std::vector<Visit> expected;
     for (const Address output : out.addresses()) expected.emplace_back(output, expected.size());
+    std::vector<Visit> visits = run_draw(call);
     check_same(visits, expected);
+    if (const auto plan = cuda::plan_spread(call)) {
+      ++spread_plans;
+      visits = run_spread(*plan);
+      check_same(visits, expected);
+    }
   }
+  CHECK(spread_plans > 50);
 }
 
 TEST_CASE("elementwise plans pair each output with its input once", "[plan]") {

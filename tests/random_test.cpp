@@ -3,7 +3,6 @@
 #include <map>
 #include <numbers>
 
-#include "src/cuda/random_plan.h"
 #include "tests/support/forms.h"
 #include "tests/support/statistics.h"
 
@@ -203,12 +202,15 @@ TEST_ON_DEVICES("large fills of any layout give the same values", "[random]") {
   check(empty({3001, 3003}, device).t());
   check(empty({3000, 3008}, device).slice(1, 4, 3004));
   check(empty({3000, 3008}, device).slice(1, 5, 3004));
-  for (const int64_t rows : {131071, 131072}) check(empty({rows, 7}, device).slice(1, 1, 5));
+  check(empty({3000001, 4}, device).slice(1, 1));
+  check(empty({2000001, 3}, device).select(1, 1));
+  for (const int64_t length : {31, 32}) check(empty({1001, 40}, device).slice(1, 0, length));
+  for (const int64_t rows : {131071, 131072}) check(empty({4, rows}, device).t());
   for (const int64_t length : {31, 32}) check(empty({length, 101, 201}, device).permute({1, 2, 0}));
 
   // Packets of 64-bit elements are written by pairs of lanes, which may be in different rows.
-  const Tensor wide = empty({301, 40}, dtype(kLong).device(device)).slice(1, 4).random_(Generator(8));
-  CHECK(equal(wide.cpu(), empty({301, 36}, kLong).random_(Generator(8))));
+  const Tensor wide = empty({7, 43, 40}, dtype(kLong).device(device)).slice(2, 4).transpose(0, 1).random_(Generator(8));
+  CHECK(equal(wide.cpu(), empty({43, 7, 36}, kLong).random_(Generator(8))));
 }
 
 TEST_ON_DEVICES("every form of normal scales the same variates", "[random][sample]") {
@@ -370,34 +372,6 @@ TEST_ON_DEVICES("randperm makes every order as likely", "[random]") {
     for (const Tensor& part : {lines.remainder(1024), lines.floor_divide(1024)})
       CHECK(category_score((part.slice(1, 1) - part.slice(1, 0, -1)).remainder(1024), std::vector<double>(1024, 1)) <
             kMostScore);
-  }
-}
-
-TEST_CASE("the threads of a draw visit every element once, at its logical position", "[plan]") {
-  using kernels::DrawLayout;
-  Trial trial(kCPU, 14);
-  for (int round = 0; round < 200; ++round) {
-    const Sizes sizes = trial.sizes(4, round % 100 == 0 ? 3000000 : 5000);
-    const Geometry geometry = trial.geometry(sizes);
-    const Sizes dense = geometry_of(sizes, Layout::kDense).strides;
-    alignas(16) static char origin;
-    const DrawCall call{
-        0,
-        {},
-        {},
-        plan_loop(sizes, {View{nullptr, kByte, sizes, dense}, View{&origin, kByte, sizes, geometry.strides}})};
-    DrawLayout layout;
-    cuda::plan_draw(call, kByte, layout);
-    std::vector<int64_t> places(count_of(sizes));
-    for (int64_t thread = 0; thread < layout.thread_count; ++thread) {
-      const DrawLayout::Offsets row = layout.locate(thread);
-      for (int64_t first = DrawLayout::first_place(row); first < layout.row_length; first += layout.spacing) {
-        for (int64_t i = std::max<int64_t>(first, 0); i < std::min(first + DrawLayout::kPacket, layout.row_length); ++i)
-          places.at(row.column[DrawLayout::kPosition] + i) +=
-              1 + row.column[DrawLayout::kOutput] + i * layout.element_strides[DrawLayout::kOutput];
-      }
-    }
-    REQUIRE(places == places_of(sizes, geometry.strides, 1));
   }
 }
 

@@ -4,9 +4,7 @@
 // so packets that are aligned vectors have a loop of their own for each dtype, which does nothing else.
 
 #include "kernels/common/launch.cuh"
-#include "kernels/common/pack.cuh"
-#include "kernels/common/warp.cuh"
-#include "kernels/random/layout.h"
+#include "kernels/random/packet.cuh"
 
 namespace tensor::kernels {
 
@@ -42,18 +40,15 @@ class DrawnRow {
       : layout_(layout), offsets_(offsets), source_(source), place_(DrawLayout::first_place(offsets)) {}
 
   TENSOR_INLINE void fill() {
-    if (layout_.vectors) with_output_type([&]<class T>() { fill_vectors<T>(); });
+    if (layout_.vectors) with_output_type<Drawn>(layout_.dtypes[kOutput], [&]<class T>() { fill_vectors<T>(); });
 #pragma unroll 1
     for (; place_ < layout_.row_length; place_ += layout_.spacing) fill_elements();
   }
 
  private:
-  using Word = typename Drawn::Word;
-  using Value = typename Drawn::Value;
   using Parameter = typename Drawn::Parameter;
   static constexpr int kSize = DrawLayout::kPacket;
   using Parameters = Pack<Parameter, kSize>;
-  static constexpr int kPerBlock = math::kWordsPerBlock<Word>;
   static constexpr int kOutput = DrawLayout::kOutput;
   static constexpr int kFirstTensor = DrawLayout::kFirstTensor;
 
@@ -76,7 +71,7 @@ class DrawnRow {
     const auto values = draw(gather(kFirstTensor), gather(kFirstTensor + 1));
     const int64_t stride = layout_.element_strides[kOutput];
     char* first = address(kOutput, stride);
-    with_output_type([&]<class T>() {
+    with_output_type<Drawn>(layout_.dtypes[kOutput], [&]<class T>() {
       const auto pack = values.template convert<T>();
 #pragma unroll
       for (int i = 0; i < kSize; ++i) {
@@ -100,51 +95,12 @@ class DrawnRow {
 
   /// Elements outside the row have parameters of 0, which are valid.
   template <class Operands>
-  TENSOR_INLINE Pack<Value, kSize> draw(const Operands& a, const Operands& b) const {
-    const auto position = static_cast<uint64_t>(offsets_.column[DrawLayout::kPosition] + place_);
-    Word words[kSize];
-#pragma unroll
-    for (int first = 0; first < kSize; first += kPerBlock) {
-      const math::PhiloxBlock block = source_.block(position / kPerBlock + first / kPerBlock);
-#pragma unroll
-      for (int i = 0; i < kPerBlock; ++i) words[first + i] = block.word<Word>(i);
-    }
-    const auto low = math::variates_of<Drawn>(words[0], words[1]);
-    const auto high = math::variates_of<Drawn>(words[2], words[3]);
-    const decltype(low.x) variates[] = {low.x, low.y, high.x, high.y};
-    const auto law_at = [&](int i) {
+  TENSOR_INLINE auto draw(const Operands& a, const Operands& b) const {
+    return draw_packet<Drawn>(source_, offsets_.column[DrawLayout::kPosition] + place_, layout_.faults, [&](int i) {
       math::Law<Parameter> law = math::law_as<Parameter>(layout_.law);
       if (has_tensor(kFirstTensor)) law.a = math::convert<Parameter>(a[i]);
       if (has_tensor(kFirstTensor + 1)) law.b = math::convert<Parameter>(b[i]);
       return law;
-    };
-
-    Value values[kSize];
-    bool ordinary = true;
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      values[i] = Drawn::value(variates[i], law_at(i));
-      ordinary &= math::is_ordinary<Drawn>(words[i], law_at(i));
-    }
-    if (!ordinary) {
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) {
-        if (!math::is_ordinary<Drawn>(words[i], law_at(i)))
-          values[i] = settle(source_, position + i, law_at(i), layout_.faults);
-      }
-    }
-    return Pack<Value, kSize>::from([&](int i) { return values[i]; });
-  }
-
-  __device__ __noinline__ static Value settle(math::RandomWords source, int64_t position, math::Law<Parameter> law,
-                                              const FaultChannel& faults) {
-    return math::settle<Drawn>(source, position, law, [&](const math::Fault& fault) { faults.report(fault); });
-  }
-
-  template <class Body>
-  TENSOR_INLINE void with_output_type(const Body& body) const {
-    math::dispatch(layout_.dtypes[kOutput], [&]<class T>() {
-      if constexpr (Drawn::writes(math::kDtypeOf<T>)) body.template operator()<T>();
     });
   }
 
@@ -168,9 +124,7 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
   const int64_t thread = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   const DrawLayout::Offsets offsets = layout.locate(thread);
   wait_for_earlier_kernels();
-  math::RandomWords source = layout.source.open();
-  // This tells the compiler that the lanes agree, and it then keeps the round keys in uniform registers.
-  source.seed = warp_or(source.seed);
+  const math::RandomWords source = open_together(layout.source);
   if (thread < layout.thread_count) DrawnRow<Drawn>(layout, offsets, source).fill();
 }
 

@@ -63,6 +63,59 @@ struct DrawLayout {
   Dim dims[kMaxRank];
 };
 
+/// An output of under 2^31 elements, with no tensors for parameters. In each round a lane draws one packet, and then
+/// stores as many positions, a warp apart.
+struct SpreadLayout {
+  static constexpr int kPacket = DrawLayout::kPacket;
+  static constexpr uint32_t kBlockPositions = kPacket * kBlockThreads;
+
+  struct Offsets {
+    int64_t of[kPacket];
+  };
+
+  /// Calls `body(first_position)` for each of a warp's rounds.
+  template <class Body>
+  constexpr void for_each_round(uint32_t block, uint32_t warp, const Body& body) const {
+    const uint32_t start = block * rounds * kBlockPositions;
+    const uint32_t end = min(start + rounds * kBlockPositions, count);
+    TENSOR_NO_UNROLL
+    for (uint32_t first = start + warp * kPacket * kWarpThreads; first < end; first += kBlockPositions) body(first);
+  }
+
+  /// Of the positions that a lane stores. They go through the dimensions together, to share the loop.
+  constexpr Offsets locate(uint32_t first) const {
+    Offsets offsets{};
+    uint32_t rest[kPacket] = {};
+    TENSOR_UNROLL
+    for (int i = 0; i < kPacket; ++i) rest[i] = first + i * kWarpThreads;
+    TENSOR_NO_UNROLL
+    for (int dim = 0; dim + 1 < rank; ++dim) {
+      TENSOR_UNROLL
+      for (int i = 0; i < kPacket; ++i) {
+        const Divider::Result split = dims[dim].size.divide(rest[i]);
+        offsets.of[i] += int64_t{static_cast<int32_t>(split.remainder)} * dims[dim].stride;
+        rest[i] = split.quotient;
+      }
+    }
+    TENSOR_UNROLL
+    for (int i = 0; i < kPacket; ++i) offsets.of[i] += int64_t{static_cast<int32_t>(rest[i])} * dims[rank - 1].stride;
+    return offsets;
+  }
+
+  math::Law<math::Number> law;
+  math::RandomSource source;
+  FaultChannel faults;
+  char* output;
+  ScalarType dtype;
+  uint32_t count;
+  uint32_t rounds;
+  int32_t rank;
+  struct Dim {
+    Divider size;
+    int32_t stride;
+  } dims[DrawLayout::kMaxRank];
+};
+
 struct ShuffleLayout {
   math::Shuffle shuffle;
   math::RandomSource source;

@@ -8,12 +8,9 @@ namespace tensor::cuda {
 
 namespace {
 
-/// A short row throws away much of the packets that it straddles, which costs more than a copy.
-bool has_short_rows(const Loop& loop) {
-  constexpr int64_t kLongRow = 32;
+bool repays_copy(const Loop& loop) {
   constexpr int64_t kElementsWorthLaunch = 1 << 19;
-  const bool reads = loop.data[DrawCall::kFirstTensor] != nullptr || loop.data[DrawCall::kFirstTensor + 1] != nullptr;
-  return loop.dims[0].size < kLongRow && loop.numel() >= kElementsWorthLaunch && !reads;
+  return loop.dims[0].size < kLongDrawnRow && loop.numel() >= kElementsWorthLaunch;
 }
 
 void draw_and_copy(const Queue& queue, const DrawCall& call) {
@@ -43,12 +40,18 @@ void draw_and_copy(const Queue& queue, const DrawCall& call) {
 
 void CudaBackend::draw(const Site& site, const DrawCall& call) {
   const Queue queue(site);
-  if (has_short_rows(call.loop)) return draw_and_copy(queue, call);
-  const DrawKernel kernel = draw_kernel(call.distribution);
+  const DrawKernels compiled = draw_kernels(call.distribution);
+  if (compiled.spread != nullptr) {
+    if (auto plan = plan_spread(call)) {
+      plan->layout.faults = queue.fault_channel();
+      return queue.launch(compiled.spread, plan->grid, plan->layout);
+    }
+    if (repays_copy(call.loop)) return draw_and_copy(queue, call);
+  }
   kernels::DrawLayout layout;
-  const Grid grid = plan_draw(call, kernel.operand_dtype, layout);
+  const Grid grid = plan_draw(call, compiled.operand_dtype, layout);
   layout.faults = queue.fault_channel();
-  queue.launch(kernel.address, grid, layout);
+  queue.launch(compiled.packets, grid, layout);
 }
 
 void CudaBackend::shuffle(const Site& site, const ShuffleCall& call) {

@@ -6,13 +6,15 @@
 
 namespace tensor::cuda {
 
-struct DrawKernel {
-  const void* address;
-  /// The dtype of the tensors that it can read as vectors.
+struct DrawKernels {
+  const void* packets;
+  /// Null for a distribution that reads tensors.
+  const void* spread;
+  /// The dtype of the tensors that `packets` can read as vectors.
   ScalarType operand_dtype;
 };
 
-DrawKernel draw_kernel(int distribution);
+DrawKernels draw_kernels(int distribution);
 const void* shuffle_kernel(bool has_tables);
 
 struct WeightKernels {

@@ -9,6 +9,7 @@ namespace tensor::cuda {
 namespace {
 
 using kernels::DrawLayout;
+using kernels::SpreadLayout;
 
 constexpr int64_t kPacket = DrawLayout::kPacket;
 
@@ -16,11 +17,21 @@ static_assert(DrawLayout::kPosition == DrawCall::kPosition && DrawLayout::kOutpu
               DrawLayout::kFirstTensor == DrawCall::kFirstTensor && DrawLayout::kThreadInRow == kMaxOperands &&
               DrawLayout::kMaxRank == kMaxRank);
 
+/// For each thread of a full GPU.
+int64_t spare_packets(const Loop& loop) { return loop.numel() / (kPacket * kernels::kBlockThreads * kBlocksToFillGpu); }
+
 /// Enough to repay locating the row, while the GPU stays full and neighbouring threads write neighbouring memory.
 int64_t packets_per_thread(const Loop& loop, int64_t packets_per_row, bool along_memory) {
   constexpr int64_t kMost = 16;
-  const int64_t spare = loop.numel() / (kPacket * kernels::kBlockThreads * kBlocksToFillGpu);
+  const int64_t spare = spare_packets(loop);
   return std::clamp<int64_t>(along_memory ? std::min(spare, packets_per_row / kernels::kWarpThreads) : spare, 1, kMost);
+}
+
+/// Whether rows are long and dense, and a packet is no wider than a vector.
+bool packets_store_well(const Loop& loop) {
+  const auto bytes = static_cast<int64_t>(elementSize(loop.dtypes[DrawCall::kOutput]));
+  return loop.dims[0].size >= kLongDrawnRow && loop.dims[0].strides[DrawCall::kOutput] == bytes &&
+         kPacket * bytes <= kernels::kVectorBytes;
 }
 
 }  // namespace
@@ -65,6 +76,29 @@ Grid plan_draw(const DrawCall& call, ScalarType operand_dtype, DrawLayout& layou
     }
   }
   return {ceil_div(layout.thread_count, kernels::kBlockThreads)};
+}
+
+std::optional<Plan<SpreadLayout>> plan_spread(const DrawCall& call) {
+  const Loop& loop = call.loop;
+  if (loop.numel() > INT32_MAX || packets_store_well(loop)) return std::nullopt;
+  Plan<SpreadLayout> plan;
+  SpreadLayout& layout = plan.layout;
+  for (int dim = 0; dim < loop.rank; ++dim) {
+    const int64_t stride = loop.dims[dim].strides[DrawCall::kOutput];
+    if (stride > INT32_MAX || (dim > 0 && stride < layout.dims[dim - 1].stride)) return std::nullopt;
+    layout.dims[dim] = {kernels::Divider(loop.dims[dim].size), narrow(stride)};
+  }
+
+  constexpr int64_t kMostRounds = 4;
+  layout.law = call.law;
+  layout.source = call.source;
+  layout.output = loop.data[DrawCall::kOutput];
+  layout.dtype = loop.dtypes[DrawCall::kOutput];
+  layout.count = static_cast<uint32_t>(loop.numel());
+  layout.rounds = static_cast<uint32_t>(std::clamp<int64_t>(spare_packets(loop), 1, kMostRounds));
+  layout.rank = loop.rank;
+  plan.grid = {ceil_div(loop.numel(), int64_t{layout.rounds} * SpreadLayout::kBlockPositions)};
+  return plan;
 }
 
 }  // namespace tensor::cuda

@@ -1,13 +1,16 @@
 #include "kernels/random/draw.cuh"
 #include "kernels/random/shuffle.cuh"
+#include "kernels/random/spread.cuh"
 #include "src/cuda/instances/table.cuh"
 #include "src/cuda/random_kernels.h"
 
 namespace tensor::cuda {
 
-DrawKernel draw_kernel(int distribution) {
+DrawKernels draw_kernels(int distribution) {
   return look_up(math::Distributions(), distribution, [&]<class Drawn>() {
-    return DrawKernel{address_of(kernels::draw_packets<Drawn>), math::kDtypeOf<typename Drawn::Operand>};
+    DrawKernels compiled{address_of(kernels::draw_packets<Drawn>), nullptr, math::kDtypeOf<typename Drawn::Operand>};
+    if constexpr (!Drawn::kReadsTensors) compiled.spread = address_of(kernels::draw_and_spread<Drawn>);
+    return compiled;
   });
 }
 
