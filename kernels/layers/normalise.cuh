@@ -10,14 +10,13 @@
 
 namespace tensor::kernels {
 
-/// Merges a value from each member of a line, in a fixed order, for all of them. One warp sends its block's total to
-/// every block, so none has to outlast the others. Each Use has totals of its own, as some may still be reading the
-/// last.
+/// Merges a value from each member of a line, in a fixed order, for all of them. In a cluster, one warp sends its
+/// block's total to every block, so none has to outlast the others. Each Use has shared memory of its own, as some
+/// may still be reading the last.
 template <int Use, class T, class Merge>
 TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral, const Merge& merge) {
   extern __shared__ double shared[];
   __shared__ T totals[kMostClusterBlocks][kWarpThreads];
-  T* partials = reinterpret_cast<T*>(shared);
   const int width = 1 << layout.width_log2;
   const int group = 1 << layout.group_log2;
   const auto merge_lanes = [&](T own) {
@@ -28,12 +27,17 @@ TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral,
   value = merge_lanes(value);
   if (group <= kWarpThreads) return value;
 
+  T* partials = reinterpret_cast<T*>(shared + Use * (blockDim.x / kWarpThreads) * width);
   if (lane_number() < width) partials[warp_number() * width + lane_number()] = value;
   __syncthreads();
-  if (warp_number() == 0) {
+  if (Cluster::size() == 1 || warp_number() == 0) {
+    partials += (threadIdx.x & -group) / kWarpThreads * width;
     value = neutral;
+#pragma unroll 1
     for (int i = lane_number(); i < group / kWarpThreads * width; i += kWarpThreads) value = merge(value, partials[i]);
-    Cluster::send(totals, lane_number(), merge_lanes(value));
+    value = merge_lanes(value);
+    if (Cluster::size() == 1) return value;
+    Cluster::send(totals, lane_number(), value);
   }
   Cluster::synchronize(/*publish=*/warp_number() == 0);
   value = neutral;

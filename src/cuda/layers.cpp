@@ -53,13 +53,14 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   const int64_t threads = std::min(members * width, most_threads);
   const int64_t cluster = std::min(ceil_div(threads, kUsualGroup), queue.most_cluster_blocks());
   const int64_t group = threads / cluster;
-  const int64_t block = group > kWarpThreads ? group : kBlockThreads / 2;
+  // Smaller blocks end faster than the GPU can start them.
+  const int64_t block = std::max<int64_t>(group, kBlockThreads / 2);
 
   const int64_t across = ceil_div(lines.inner, width);
   const kernels::NormaliseLayout layout{
       lines,   lines.outer * across, kernels::WideDivider(across),    log2_of(width), log2_of(group),
       vectors, half_vectors,         members * width <= most_threads, ragged};
-  const int64_t partial_bytes = block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
+  const int64_t partial_bytes = 2 * block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
   queue.launch(normalise_kernel(kind, dtype),
                {ceil_div(layout.strips, block / group) * cluster, 1, partial_bytes, block, cluster}, layout);
 }
