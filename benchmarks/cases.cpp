@@ -88,6 +88,7 @@ void add_nearby() {
   BENCH_CASE("nearby/cast_f32_to_u8", 0, (randn(kF32, {8192, 8192})), a.to(kU8));
   BENCH_CASE("nearby/cast_i64_to_f32", 0, (ints(kI64, 100, {8192, 4096})), a.to(kF32));
   BENCH_CASE("nearby/transpose_odd_u8", 0, (ints(kU8, 256, {16383, 16381}).t()), a.contiguous());
+  BENCH_CASE("nearby/transpose_rows_of_34_f32", 0, (randn(kF32, {34, 1 << 20}).t()), a.contiguous());
   BENCH_CASE("nearby/transpose_f64", 0, (randn(kF64, {8192, 4096}).t()), a.contiguous());
   BENCH_CASE("nearby/transpose_8x8_f32", 0, (randn(kF32, {1 << 20, 8, 8}).mT()), a.contiguous());
   BENCH_CASE("nearby/nchw_to_nhwc_3_f32", 0, (randn(kF32, {8, 3, 1080, 1920}).permute({0, 2, 3, 1})), a.contiguous());

@@ -112,8 +112,10 @@ int64_t plan_tile(const BasicLoop<Capacity>& loop, int y_dim, int64_t elements, 
   // An extent shorter than the side leaves its share to the other.
   constexpr int64_t kGrain = 16;
   const auto share = [&](int64_t other) { return std::max(elements / other / kGrain * kGrain, kGrain); };
-  const int64_t tile_y = even_part(size_y, share(std::min(size_x, kSide)), kGrain);
-  const int64_t tile_x = even_part(size_x, power_below(share(tile_y)), kWarpThreads);
+  // Cutting one that is near the side would leave a sliver.
+  const bool whole_x = size_x < kSide + kWarpThreads;
+  const int64_t tile_y = even_part(size_y, share(whole_x ? size_x : std::min(size_x, kSide)), kGrain);
+  const int64_t tile_x = whole_x ? size_x : even_part(size_x, power_below(share(tile_y)), kWarpThreads);
   layout.tile_x = narrow(tile_x);
   layout.tile_y = narrow(tile_y);
   int64_t shared_bytes = 0;
@@ -152,7 +154,9 @@ std::optional<Plan<BasicTiledLayout<Capacity>>> plan_tiled(const BasicLoop<Capac
     y_dim = dim;
     staged_bytes += loop.dims[dim].strides[operand];
   }
-  if (y_dim == 0) return std::nullopt;
+  // Packets of 8-byte elements are short, so tiles cost them most, and a warp that spans four rows reads whole sectors.
+  const bool reads_sectors = staged_bytes == 8 && elementSize(dtype) == 8 && loop.dims[0].size <= kWarpThreads / 4;
+  if (y_dim == 0 || reads_sectors) return std::nullopt;
 
   Plan<BasicTiledLayout<Capacity>> plan;
   BasicTiledLayout<Capacity>& layout = plan.layout;
@@ -177,8 +181,9 @@ std::optional<Plan<BasicTiledLayout<Capacity>>> plan_tiled(const BasicLoop<Capac
   // Lanes spread along x no further than leaves each of them a whole packet along y.
   const int64_t lanes_for_whole_packets =
       kBlockThreads / std::min<int64_t>(ceil_div(layout.tile_y, packets.steps()), kBlockThreads / kWarpThreads);
-  const int64_t lanes = std::min<int64_t>(layout.tile_x / packets.width(),
-                                          std::max<int64_t>(power_above(lanes_for_whole_packets), 2 * kWarpThreads));
+  const int64_t most_lanes = std::max<int64_t>(power_above(lanes_for_whole_packets), 2 * kWarpThreads);
+  const int64_t packs_x = layout.tile_x / packets.width();
+  const int64_t lanes = packs_x < most_lanes + kWarpThreads ? std::min<int64_t>(packs_x, kBlockThreads) : most_lanes;
   // Narrow elements are read crosswise, which takes consecutive rows. A warp's stores to one row then have to fill
   // a sector by themselves.
   constexpr int64_t kSectorBytes = 32;
