@@ -86,9 +86,8 @@ class Planner {
     // A short row is one batch of loads for each thread. Once a team reads whole cache lines, its threads take more.
     constexpr int64_t kBatch = 4;
     constexpr int64_t kLanesPerLine = 8;
-    // The gaps between single elements are filled by the neighbouring teams.
-    const int64_t lanes =
-        has_vectors ? kLanesPerLine : kLanesPerLine * bytes_of(lead_) / std::max(run.strides[lead_], bytes_of(lead_));
+    // Single elements are not worth sharing: the first-level cache serves the rest of a line.
+    const int64_t lanes = has_vectors ? kLanesPerLine : 1;
     int64_t team = floor_power_of_two(std::max(slots / (2 * kLoadsPerThread), std::min(slots / kBatch, lanes)));
     // Few results get larger teams, as there are threads to spare.
     while (team < slots && team * kept_.numel() < 2 * kMultiprocessors * kBlockThreads) team *= 2;
