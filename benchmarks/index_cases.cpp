@@ -107,6 +107,9 @@ void add_nearby_indexing() {
   BENCH_CASE("nearby/scatter_amax_f32", 0,
              (randn(kF32, {1 << 16}), ints(kI64, 1 << 16, {1 << 23}), randn(kF32, {1 << 23})),
              a.scatter_reduce_(0, b, c, "amax"));
+  BENCH_CASE("nearby/scatter_add_rows_of_6_f32", 0,
+             (randn(kF32, {1 << 21, 6}), ints(kI64, 6, {1 << 21, 6}), randn(kF32, {1 << 21, 6})),
+             a.scatter_add_(1, b, c));
   BENCH_CASE("nearby/index_add_10_rows_f32", 0,
              (randn(kF32, {10, 64}), ints(kI64, 10, {1 << 20}), randn(kF32, {1 << 20, 64})), a.index_add_(0, b, c));
   BENCH_CASE("nearby/index_add_few_rows_f16", 0,

@@ -34,8 +34,9 @@ void for_each_half(const Loop& loop, int dim, const Body& body) {
 /// Gathers, or with `scatter` does that.
 void move_strip(const Queue& queue, const IndexCall& call, const ScatterCall* scatter, const AllPicks& strip) {
   if (const int dim = strip_to_halve(call, strip); dim >= 0) {
-    return for_each_half(strip.loop, dim,
-                         [&](const Loop& half) { move_strip(queue, call, scatter, {half, strip.dim}); });
+    return for_each_half(strip.loop, dim, [&](const Loop& half) {
+      move_strip(queue, call, scatter, {half, strip.dim});
+    });
   }
   Loop loop = strip.loop;
   const int64_t bytes = widen_elements(loop, kIndex, call.element_bytes(), kernels::kVectorBytes, call.axis.stride);
@@ -43,7 +44,7 @@ void move_strip(const Queue& queue, const IndexCall& call, const ScatterCall* sc
   for_each_32_bit_piece(loop, 0, [&](const Loop& piece) {
     kernels::DirectLayout layout;
     layout.operands = operands_of(queue, piece, call.axis, scatter);
-    plan_walk(piece, {kernels::picks_per_batch(bytes)}, layout.walk);
+    plan_walk(piece, direct_packets(piece, bytes), layout.walk);
     queue.launch(kernel, {blocks_of(layout.walk)}, layout);
   });
 }

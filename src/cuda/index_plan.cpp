@@ -1,7 +1,5 @@
 #include "src/cuda/index_plan.h"
 
-#include "src/cuda/walk_plan.h"
-
 namespace tensor::cuda {
 namespace {
 
@@ -18,8 +16,8 @@ static_assert(kValues == IndexCall::kValues && kTable == IndexCall::kTable && kI
 /// Six blocks with this much fit a multiprocessor.
 constexpr int64_t kUsualSharedBytes = 34 << 10;
 constexpr int64_t kSectorBytes = 32;
-/// Lanes that go along one direction before the other gets any: enough to fill a sector.
-constexpr int64_t kFewestLanes = 8;
+/// Neighbouring lines that fill a sector.
+constexpr int64_t kFewestLines = 8;
 constexpr int64_t kBatch = kernels::picks_per_batch(1);
 /// About one for each multiprocessor.
 constexpr int64_t kEnoughTiles = 128;
@@ -33,10 +31,8 @@ int64_t lines_per_tile(const IndexCall& call, int64_t line_bytes, int64_t most_b
   const int64_t available = call.lines.numel();
   const int64_t pick_lanes = std::min<int64_t>(power_above(ceil_div(call.picks.size, kBatch)), kBlockThreads);
   const bool along_picks = call.picks_are_fast();
-  const int64_t wanted =
-      along_picks ? kBlockThreads / std::max(pick_lanes, std::min(power_above(call.picks.size), kFewestLanes))
-                  : std::max<int64_t>(kBlockThreads / pick_lanes, kWarpThreads);
-  const int64_t fewest = std::min(along_picks ? 1 : kFewestLanes, call.lines.dims[0].size);
+  const int64_t wanted = std::max<int64_t>(kBlockThreads / pick_lanes, along_picks ? 1 : kWarpThreads);
+  const int64_t fewest = std::min(along_picks ? 1 : kFewestLines, call.lines.dims[0].size);
   if (line_bytes > most_bytes / fewest) return 0;
   return std::min(std::max(std::min(wanted, power_below(kUsualSharedBytes / std::max<int64_t>(line_bytes, 1))), fewest),
                   available);
@@ -143,6 +139,18 @@ int slowest_dim(const Loop& loop, int dims) {
 }
 
 }  // namespace
+
+PacketRequest direct_packets(const Loop& loop, int64_t word_bytes) {
+  const int64_t steps = kernels::picks_per_batch(word_bytes);
+  // A thread that goes along a transposed operand uses the whole of its sector, which other blocks would fetch again.
+  const auto is_transposed = [&](int operand) {
+    const int64_t step = loop.dims[1].strides[operand];
+    return loop.dims[0].strides[operand] >= kSectorBytes && step > 0 && step < kSectorBytes;
+  };
+  const bool across =
+      loop.rank > 1 && loop.dims[1].size >= steps / 2 && (is_transposed(kValues) || is_transposed(kIndex));
+  return {.steps = steps, .fastest_dim = across ? 1 : 0, .insists = across};
+}
 
 std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, int64_t most_shared_bytes) {
   if (!repays_whole_lines(call)) return std::nullopt;

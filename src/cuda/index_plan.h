@@ -8,8 +8,12 @@
 #include "kernels/index/layout.h"
 #include "src/core/index_calls.h"
 #include "src/cuda/grid.h"
+#include "src/cuda/walk_plan.h"
 
 namespace tensor::cuda {
+
+/// How the threads of a direct gather or scatter share a loop over words of `word_bytes`.
+PacketRequest direct_packets(const Loop& loop, int64_t word_bytes);
 
 /// Nothing unless staging the table's lines pays. The operands are left to the caller.
 std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, int64_t most_shared_bytes);

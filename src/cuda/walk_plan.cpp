@@ -32,7 +32,7 @@ int packet_dim(const BasicLoop<Capacity>& loop, const PacketRequest& request) {
 
 template <int Capacity>
 int plan_walk(const BasicLoop<Capacity>& loop, const PacketRequest& request, kernels::BasicWalk<Capacity>& walk) {
-  const int along = packet_dim(loop, request);
+  const int along = request.insists ? request.fastest_dim : packet_dim(loop, request);
   int64_t threads = 1;
   walk.threads.rank = 0;
   for (int dim = 0; dim < loop.rank; ++dim) {

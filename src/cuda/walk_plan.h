@@ -53,6 +53,8 @@ struct PacketRequest {
   int64_t threads = kernels::kBlockThreads;
   /// Packets run along this dimension or a slower one.
   int fastest_dim = 0;
+  /// Whether they have to run along that very one.
+  bool insists = false;
 };
 
 /// Fills in `walk`, and returns the dimension that its packets run along.
