@@ -3,6 +3,7 @@
 #include <map>
 #include <numbers>
 
+#include "kernels/math/distributions.h"
 #include "tests/support/forms.h"
 #include "tests/support/statistics.h"
 
