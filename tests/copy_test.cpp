@@ -100,6 +100,25 @@ TEST_ON_DEVICES("casts saturate, wrap and round once", "[copy]") {
                {65504, kInf, kInf, 0, 0x1p-24});
 }
 
+TEST_ON_DEVICES("doubles at and beside every tie round to the right 16-bit float", "[copy]") {
+  for (const ScalarType dtype : {kHalf, kBFloat16}) {
+    const std::vector<Real> steps = read(arange(32768, kShort).view(dtype)).values;
+    std::vector<Real> inputs;
+    std::vector<Real> expected;
+    for (size_t i = 0; std::isfinite(steps[i]); ++i) {
+      const Real gap = std::isinf(steps[i + 1]) ? steps[i] - steps[i - 1] : steps[i + 1] - steps[i];
+      const auto tie = static_cast<double>(steps[i] + gap / 2);
+      for (const Real sign : {1, -1}) {
+        inputs.insert(inputs.end(), {sign * std::nextafter(tie, 0), sign * tie, sign * std::nextafter(tie, 2 * tie)});
+        expected.insert(expected.end(), {sign * steps[i], sign * steps[i + i % 2], sign * steps[i + 1]});
+      }
+    }
+    check_values(make(inputs, kDouble, device).to(dtype), expected);
+    const Tensor nan_with_only_its_last_bit = full({37}, 0x7FF0000000000001, TensorOptions(device).dtype(kLong));
+    check_values(nan_with_only_its_last_bit.view(kDouble).to(dtype), {kNaN});
+  }
+}
+
 TEST_ON_DEVICES("every 16-bit float survives a round trip", "[copy]") {
   const Tensor bits = arange(-32768, 32768, TensorOptions(device).dtype(kShort));
   for (const ScalarType dtype : {kHalf, kBFloat16}) {

@@ -9,19 +9,13 @@ namespace tensor {
 
 namespace detail {
 
-/// Rounds to the float whose last bit is set unless the value is exact. A second rounding, to a type at least two
-/// bits narrower, then gives what rounding `value` directly would.
+/// Cuts a value to 13 significant bits, and sets the last if any were lost. A second rounding, to a type at least two
+/// bits narrower, then gives what rounding `value` directly would. A float holds the result exactly unless both 16-bit
+/// types make it 0 or infinite anyway.
 constexpr float round_to_odd(double value) {
-  const auto nearest = static_cast<float>(value);
-  const double back = nearest;
-  const bool below = back < value;
-  const bool above = back > value;
-  const bool inexact = below || above;
-  const bool negative = value < 0;
-  // A conditional would keep a CPU's loops from vectorising, and comparing magnitudes makes GPU kernels spill.
-  const bool away_from_zero = (negative & below) | (!negative & above);
-  const uint32_t toward_zero = std::bit_cast<uint32_t>(nearest) - static_cast<uint32_t>(away_from_zero);
-  return std::bit_cast<float>(toward_zero | static_cast<uint32_t>(inexact));
+  constexpr uint64_t kLost = (uint64_t{1} << 40) - 1;
+  const auto bits = std::bit_cast<uint64_t>(value);
+  return static_cast<float>(std::bit_cast<double>((bits | ((bits & kLost) + kLost)) & ~kLost));
 }
 
 /// Any number as a float that rounds to 16 bits as the number itself would.
