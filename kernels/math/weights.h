@@ -66,15 +66,16 @@ TENSOR_INLINE Fault find_bad_weight(const T* first) {
 }
 
 /// The category at `target` from the start of the group at `first`. Where rounding has put that past the group's end,
-/// it is the last one so far that has weight, or failing that the next.
+/// it is the last one so far that has weight, or failing that the next. The group has `count` weights.
 template <class T, class Group>
 TENSOR_INLINE int64_t pick_in_group(const T* row, int64_t length, int64_t first, const Group& group, double scale,
-                                    double target) {
+                                    double target, int count = kWeightGroup) {
   int chosen = -1;
   double before = 0;
   TENSOR_UNROLL
-  for (int i = 0; i < kWeightGroup; ++i) {
-    if (widen(group[i]) > 0 && (before <= target || chosen < 0)) chosen = i;
+  for (int i = 0; i < count; ++i) {
+    // Without a branch, which a CPU could not predict.
+    chosen += (i - chosen) & -static_cast<int>((widen(group[i]) > 0) & ((before <= target) | (chosen < 0)));
     before += mass_of(group[i], scale);
   }
   if (chosen >= 0) return first + chosen;

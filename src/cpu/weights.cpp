@@ -24,7 +24,7 @@ class WeightRow {
 
   void sum(int64_t first, int64_t last) const {
     for (int64_t group = first; group < last; ++group) {
-      running_[group] = with_group(group, [&](const T* weights) { return math::sum_group(weights, scale_); });
+      running_[group] = sum_of(group);
       if (math::is_nan(running_[group]))
         throw_if_fault(site_.op, math::find_bad_weight(weights_ + group * kWeightGroup));
     }
@@ -40,23 +40,23 @@ class WeightRow {
     const math::RandomWords words = call_.source.open();
     for (int64_t draw = first; draw < last; ++draw) {
       const math::Share share = math::find_share(running_, groups_, rows.target(words, row_, draw, total()));
-      rows.output[row_ * rows.count + draw] = with_group(share.index, [&](const T* weights) {
-        return math::pick_in_group(weights_, rows.length, share.index * kWeightGroup, weights, scale_, share.target);
-      });
+      const int64_t start = share.index * kWeightGroup;
+      rows.output[row_ * rows.count + draw] =
+          math::pick_in_group(weights_, rows.length, start, weights_ + start, scale_, share.target,
+                              static_cast<int>(std::min<int64_t>(rows.length - start, kWeightGroup)));
     }
   }
 
  private:
   double total() const { return running_[groups_ - 1]; }
 
-  template <class Body>
-  auto with_group(int64_t group, const Body& body) const {
+  double sum_of(int64_t group) const {
     const T* first = weights_ + group * kWeightGroup;
     const int64_t left = call_.rows.length - group * kWeightGroup;
-    if (left >= kWeightGroup) return body(first);
+    if (left >= kWeightGroup) return math::sum_group(first, scale_);
     T padded[kWeightGroup] = {};
     std::copy_n(first, left, padded);
-    return body(padded);
+    return math::sum_group(padded, scale_);
   }
 
   const Site& site_;
