@@ -38,6 +38,8 @@ endfunction()
 
 # GCC's partial redundancy elimination turns a reducer's selects into branches, which it then cannot vectorise.
 set_source_files_properties(cpu/simd/reduce.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
+# These loops are a few instructions each, and a quarter slower where one straddles a cache line.
+set_source_files_properties(cpu/copy_block.cpp cpu/simd/convert.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=32)
 tensor_add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)

@@ -99,10 +99,12 @@ void Stage::write(const Block& destination, Extent extent, const char* values, S
 }
 
 template <int Capacity>
-BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim, int row_dim)
+BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim, int row_dim,
+                                   int inner_dims)
     : columns_(loop.dims[column_dim]),
       rows_(row_dim < loop.rank && row_dim != column_dim ? loop.dims[row_dim] : LoopDim<Capacity>{1, {}}),
-      largest_(largest) {
+      largest_(largest),
+      row_place_(1 + inner_dims) {
   grid_.operands = loop.operands;
   std::ranges::copy(loop.data, grid_.data);
   std::ranges::copy(loop.dtypes, grid_.dtypes);
@@ -111,6 +113,7 @@ BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent large
   for (int dim = 0; dim < loop.rank; ++dim) {
     if (dim != column_dim && dim != row_dim) grid_.dims[grid_.rank++] = loop.dims[dim];
   }
+  std::rotate(grid_.dims + 1, grid_.dims + 2, grid_.dims + 1 + row_place_);
 }
 
 template <int Capacity>
@@ -119,13 +122,18 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered
   for (int operand = 1; operand < loop.operands; ++operand) {
     const int across = transposed_dim(loop, operand);
     if (across == 0) continue;
+    if (const int longest = longest_dim(loop, 1);
+        columns * loop.dims[across].size < kLongRow && loop.dims[longest].size >= 2 * loop.dims[across].size) {
+      // The plane is too small to repay a block. Its neighbours go together, while they are in the cache.
+      return {loop, {kRowBlockElements / columns, columns}, 0, longest, across < longest ? across : across - 1};
+    }
     const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
     return {loop, {rows, kBufferElements / rows}, 0, across};
   }
   const int64_t elements = buffered ? kRowBlockElements : kBufferElements;
   if (columns >= (buffered ? kLongRow : elements) || loop.rank == 1) return {loop, {1, elements}};
   const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
-  return {loop, {elements / columns, columns}, 0, row_dim};
+  return {loop, {elements / columns, columns}, 0, row_dim, row_dim - 1};
 }
 
 template class BasicTiling<kMaxOperands>;

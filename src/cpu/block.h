@@ -80,7 +80,8 @@ class BasicTiling {
  public:
   class Tile;
 
-  BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim = 0, int row_dim = 1);
+  /// The first `inner_dims` of the other dimensions are gone through before the next rows.
+  BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim = 0, int row_dim = 1, int inner_dims = 0);
 
   int64_t count() const { return grid_.numel(); }
 
@@ -92,6 +93,8 @@ class BasicTiling {
   LoopDim<Capacity> columns_;
   LoopDim<Capacity> rows_;
   Extent largest_;
+  /// The place of the rows among the dimensions of the grid.
+  int row_place_;
   BasicLoop<Capacity> grid_;
 };
 
@@ -104,7 +107,7 @@ class BasicTiling<Capacity>::Tile {
   int64_t offset(int operand) const { return cursor_.offset(operand); }
   Extent extent() const {
     const Extent& largest = tiling_.largest_;
-    return {std::min(largest.rows, tiling_.rows_.size - cursor_.index(1) * largest.rows),
+    return {std::min(largest.rows, tiling_.rows_.size - cursor_.index(tiling_.row_place_) * largest.rows),
             std::min(largest.columns, tiling_.columns_.size - first_column())};
   }
   Block block(int operand) const {

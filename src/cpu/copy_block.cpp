@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/typed.h"
 
 namespace tensor::cpu {
@@ -99,7 +100,10 @@ void copy_lines(const Block to, const Block from, Extent extent) {
   if (extent.columns < kShortRow && extent.rows > extent.columns) {
     return copy_lines<T>(to.transposed(), from.transposed(), {extent.columns, extent.rows});
   }
+  // The hardware does not follow rising rows that are each read backwards.
+  const bool zigzags = from.column_stride == -to.column_stride && from.row_stride == bytes && extent.rows > 1;
   for (int64_t row = 0; row < extent.rows; ++row) {
+    if (zigzags) prefetch_ahead(from.at(row, 0).data, bytes);
     copy_line<T>(to.at(row, 0).data, to.column_stride, from.at(row, 0).data, from.column_stride, extent.columns);
   }
 }
