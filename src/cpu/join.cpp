@@ -3,6 +3,7 @@
 #include "src/core/elements.h"
 #include "src/cpu/backend.h"
 #include "src/cpu/parallel.h"
+#include "tensor/cpu.h"
 
 namespace tensor::cpu {
 namespace {
@@ -25,11 +26,15 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
   const int64_t count = std::ssize(call.parts);
   // A slab holds some of every part. If the parts' rows are short, it is filled while it is in the cache.
   constexpr int64_t kShortRowBytes = 256;
-  const int64_t row_bytes =
-      call.output.sizes[call.dim] * call.output.strides[call.dim] * call.output.element_bytes() / count;
-  const int64_t across = row_bytes < kShortRowBytes ? interleaved_dim(call) : -1;
+  // Threads that wrote shorter pieces of one row would pass its cache lines back and forth.
+  constexpr int64_t kShortShareBytes = 4096;
+  const int64_t row_bytes = call.output.sizes[call.dim] * call.output.strides[call.dim] * call.output.element_bytes();
+  const int64_t threads = threads_worth_waking(get_num_threads(), numel);
   const int64_t slab_elements = std::max(kElementsPerTask, count * kElementsPerTask / 16);
-  const int64_t slabs = across < 0 ? 1 : std::min(ceil_div(numel, slab_elements), call.output.sizes[across]);
+  const int64_t wanted = std::max(row_bytes / count < kShortRowBytes ? ceil_div(numel, slab_elements) : 1,
+                                  row_bytes / threads < kShortShareBytes ? threads : 1);
+  const int64_t across = wanted > 1 ? interleaved_dim(call) : -1;
+  const int64_t slabs = across < 0 ? 1 : std::min(wanted, call.output.sizes[across]);
 
   // Threads take equal ranges of the joined dimension, however long the parts are, or else whole slabs.
   const auto copy = [&](int64_t slab, int64_t first, int64_t last) {
