@@ -44,6 +44,8 @@ struct Rows {
 inline constexpr int64_t kMaxStateBytes = 48;
 /// States that share one result's elements: enough independent vectors to hide the latency of an addition.
 inline constexpr int64_t kLanesAlong = 64;
+/// A short run has more to gain from merging fewer.
+inline constexpr int64_t kFewLanesAlong = 16;
 
 /// Dense arrays for a reducer's results. It writes them as int64 or float64, and says which.
 struct WideResults {

@@ -47,7 +47,9 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   const int64_t length = reduced.numel();
   const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
   if (line.size >= kFewResults && (kept_is_faster || length < kLongRun)) {
-    const int64_t results = std::min(line.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
+    // Equal tasks keep the threads equally busy.
+    const int64_t tasks = ceil_div(line.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
+    const int64_t results = std::min(line.size, round_up(ceil_div(line.size, tasks), kLanesAlong / 2));
     return {Lanes::kResults, result_dim, results, {1, kBufferElements / results}};
   }
   const int64_t results = std::min(kept.dims[0].size, ceil_div(kBufferElements, std::max(length, kLongRun)));
@@ -56,9 +58,8 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   const Extent block{columns >= kLongRun ? 1 : kBufferElements / columns, columns};
   if (columns >= kLanesAlong / 2 && columns < kLongRun && length >= kBufferElements)
     return {Lanes::kColumns, 0, results, block, columns};
-  // A short run has more to gain from merging fewer lanes.
   return {Lanes::kPositions, 0, results, block,
-          std::min(length < kBufferElements / 2 ? kLanesAlong / 4 : kLanesAlong, length)};
+          std::min(length < kBufferElements / 2 ? kFewLanesAlong : kLanesAlong, length)};
 }
 
 template <int Capacity>

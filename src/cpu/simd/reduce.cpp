@@ -38,6 +38,32 @@ struct StoredState {
   }
 };
 
+template <class State>
+struct StateArray {
+  StoredState<State>* states;
+
+  TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
+  TENSOR_INLINE void store(size_t lane, const State& state) const { states[lane].store(state); }
+};
+
+/// States with an array for each word, so that a vector of them is loaded without shuffles.
+template <class State, size_t Lanes>
+struct StatePlanes {
+  static constexpr size_t kWords = sizeof(State) / alignof(State);
+  alignas(64) math::UnsignedOfSize<alignof(State)> words[kWords][Lanes];
+
+  TENSOR_INLINE State load(size_t lane) const {
+    StoredState<State> stored;
+    for (size_t i = 0; i < kWords; ++i) stored.words[i] = words[i][lane];
+    return stored.load();
+  }
+  TENSOR_INLINE void store(size_t lane, const State& state) {
+    StoredState<State> stored;
+    stored.store(state);
+    for (size_t i = 0; i < kWords; ++i) words[i][lane] = stored.words[i];
+  }
+};
+
 template <class State, class T>
 struct Loops {
   using Stored = StoredState<State>;
@@ -46,40 +72,58 @@ struct Loops {
     for (int64_t lane = 0; lane < lanes; ++lane) static_cast<Stored*>(states)[lane].store(initial);
   }
 
-  /// `Lanes` is the number of lanes, or 0 if only `lanes` knows it.
-  template <int Count, size_t Lanes>
-  TENSOR_INLINE static void push_rows(Stored* __restrict states, size_t lanes, const Rows& rows, int64_t row) {
-    const char* __restrict data = rows.data + row * rows.row_bytes;
-    const int64_t row_bytes = Lanes == 0 ? rows.row_bytes : Lanes * sizeof(T);
+  /// Takes each state through `Count` rows, which then share the loading and storing of it.
+  template <int Count, class States>
+  TENSOR_INLINE static void push_rows(States& states, size_t lanes, const Rows& rows, int64_t row, int64_t row_bytes) {
+    const char* __restrict data = rows.data + row * row_bytes;
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
     const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
     auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
 #pragma GCC ivdep
 #pragma GCC unroll 1
-    for (size_t lane = 0; lane < (Lanes == 0 ? lanes : Lanes); ++lane, position += per_lane) {
-      State state = states[lane].load();
+    for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
+      State state = states.load(lane);
 #pragma GCC unroll 8
       for (int i = 0; i < Count; ++i)
         state.push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
-      states[lane].store(state);
+      states.store(lane, state);
     }
   }
 
-  /// Several rows at once share the loading and storing of the states.
-  static void push(void* erased, int64_t lanes, const Rows& rows) {
-    auto* states = static_cast<Stored*>(erased);
-    int64_t row = 0;
-    if (lanes == kLanesAlong && rows.row_bytes == kLanesAlong * sizeof(T)) {
-      // Memory delivers a run fastest if it is read nearly in order.
-      constexpr int kRows = sizeof(State) == alignof(State) && sizeof(T) >= sizeof(float) ? 2 : 4;
-      for (; row + kRows <= rows.count; row += kRows) {
-        prefetch_ahead(rows.data + row * rows.row_bytes, kRows * kLanesAlong * sizeof(T));
-        push_rows<kRows, kLanesAlong>(states, lanes, rows, row);
+  /// For adjacent rows, which memory delivers fastest if they are read nearly in order.
+  template <size_t Lanes>
+  TENSOR_INLINE static int64_t push_run(StateArray<State> states, const Rows& rows) {
+    constexpr bool kOneWord = sizeof(State) == alignof(State);
+    constexpr int kRows = kOneWord && sizeof(T) >= sizeof(float) && Lanes == kLanesAlong ? 2 : 4;
+    constexpr int64_t kRowBytes = Lanes * sizeof(T);
+    if (rows.row_bytes != kRowBytes || rows.count < kRows) return 0;
+    const int64_t end = rows.count - rows.count % kRows;
+    const auto push_all = [&](auto& held) __attribute__((always_inline)) {
+      for (int64_t row = 0; row < end; row += kRows) {
+        prefetch_ahead(rows.data + row * kRowBytes, kRows * kRowBytes);
+        push_rows<kRows>(held, Lanes, rows, row, kRowBytes);
       }
+    };
+    if constexpr (kOneWord) {
+      push_all(states);
+    } else {
+      StatePlanes<State, Lanes> planes;
+      for (size_t lane = 0; lane < Lanes; ++lane) planes.store(lane, states.load(lane));
+      push_all(planes);
+      for (size_t lane = 0; lane < Lanes; ++lane) states.store(lane, planes.load(lane));
     }
-    for (; row + 8 <= rows.count; row += 8) push_rows<8, 0>(states, lanes, rows, row);
-    for (; row + 4 <= rows.count; row += 4) push_rows<4, 0>(states, lanes, rows, row);
-    for (; row < rows.count; ++row) push_rows<1, 0>(states, lanes, rows, row);
+    return end;
+  }
+
+  static void push(void* erased, int64_t lanes, const Rows& given) {
+    const Rows rows = given;
+    StateArray<State> states{static_cast<Stored*>(erased)};
+    int64_t row = lanes == kLanesAlong      ? push_run<kLanesAlong>(states, rows)
+                  : lanes == kFewLanesAlong ? push_run<kFewLanesAlong>(states, rows)
+                                            : 0;
+    for (; row + 8 <= rows.count; row += 8) push_rows<8>(states, lanes, rows, row, rows.row_bytes);
+    for (; row + 4 <= rows.count; row += 4) push_rows<4>(states, lanes, rows, row, rows.row_bytes);
+    for (; row < rows.count; ++row) push_rows<1>(states, lanes, rows, row, rows.row_bytes);
   }
 
   static void merge(void* __restrict states, const void* __restrict others, int64_t lanes) {
