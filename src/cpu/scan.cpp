@@ -86,12 +86,11 @@ class Scanner {
                                       call_.dtype, math::kDtypeOf<T>);
       const int64_t offset = row * columns_ + column;
       int64_t* positions = call_.positions == nullptr ? nullptr : reinterpret_cast<int64_t*>(call_.positions) + offset;
+      const Block values{call_.values + offset * bytes, call_.dtype, columns_ * bytes, bytes};
+      const bool direct = call_.dtype == math::kDtypeOf<Term> && values.is_dense(extent);
       scan_block<Writes>(reinterpret_cast<const T*>(input), extent, row % length_, states,
-                         reinterpret_cast<Term*>(writer.buffer()), positions);
-      if constexpr (Writes) {
-        writer.write({call_.values + offset * bytes, call_.dtype, columns_ * bytes, bytes}, extent, writer.buffer(),
-                     math::kDtypeOf<Term>, call_.dtype);
-      }
+                         reinterpret_cast<Term*>(direct ? values.data : writer.buffer()), positions);
+      if (Writes && !direct) writer.write(values, extent, writer.buffer(), math::kDtypeOf<Term>, call_.dtype);
     }
   }
 
@@ -100,23 +99,26 @@ class Scanner {
                   int64_t* positions) const {
     const int64_t length = length_;
     const int64_t columns = columns_;
-    const auto step = [&](State& state, int64_t row, int64_t column) {
-      state.push(input[row * extent.columns + column], position);
-      if constexpr (Writes) values[row * extent.columns + column] = state.value();
-      if constexpr (Writes && math::kGivesPositions<Running>) positions[row * columns + column] = state.where;
+    const auto step = [&](State& state, int64_t in_block, int64_t in_output) {
+      state.push(input[in_block], position);
+      if constexpr (Writes) values[in_block] = state.value();
+      if constexpr (Writes && math::kGivesPositions<Running>) positions[in_output] = state.where;
     };
-    for (int64_t row = 0; row < extent.rows; position = 0) {
+    if (extent.columns == 1) {
+      // A state in registers shortens the chain from one element to the next.
+      State state = *states;
+      for (int64_t row = 0; row < extent.rows; position = 0) {
+        if (position == 0) state = State();
+        for (const int64_t end = std::min(extent.rows, row + length - position); row < end; ++row, ++position)
+          step(state, row, row * columns);
+      }
+      *states = state;
+      return;
+    }
+    for (int64_t row = 0; row < extent.rows; ++row, position = position + 1 == length ? 0 : position + 1) {
       if (position == 0) std::fill_n(states, extent.columns, State());
-      const int64_t end = std::min(extent.rows, row + length - position);
-      if (extent.columns == 1) {
-        // A state in registers shortens the chain from one element to the next.
-        State state = *states;
-        for (; row < end; ++row, ++position) step(state, row, 0);
-        *states = state;
-      }
-      for (; row < end; ++row, ++position) {
-        for (int64_t column = 0; column < extent.columns; ++column) step(states[column], row, column);
-      }
+      for (int64_t column = 0; column < extent.columns; ++column)
+        step(states[column], row * extent.columns + column, row * columns + column);
     }
   }
 
