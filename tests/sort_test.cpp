@@ -84,7 +84,7 @@ TEST_ON_DEVICES("long rows of every pattern", "[sort]") {
   for (const Pattern pattern : kPatterns) {
     for (const ScalarType dtype : {kFloat, kDouble, trial.one_of(kAllDtypes)}) {
       trial.layout = trial.one_of(kWritableLayouts);
-      check_rows(trial, dtype, random_between(1, 2, trial.random), (1 << 17) + random_between(-1, 1, trial.random),
+      check_rows(trial, dtype, random_between(1, 2, trial.random), (1 << 16) + random_between(-1, 1, trial.random),
                  pattern);
     }
   }

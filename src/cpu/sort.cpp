@@ -281,7 +281,7 @@ class SharedSort {
 }  // namespace
 
 void CpuBackend::sort(const Site& site, const SortCall& call) {
-  constexpr int64_t kLengthWorthSharing = 1 << 17;
+  constexpr int64_t kLengthWorthSharing = 1 << 16;
   with_word(call.element_bytes(), [&]<class Bits>() {
     if (call.length >= kLengthWorthSharing && 2 * call.rows <= get_num_threads()) {
       for (int64_t row = 0; row < call.rows; ++row) SharedSort<Bits>(site, call, row).run();
