@@ -34,9 +34,8 @@ void for_each_half(const Loop& loop, int dim, const Body& body) {
 /// Gathers, or with `scatter` does that.
 void move_strip(const Queue& queue, const IndexCall& call, const ScatterCall* scatter, const AllPicks& strip) {
   if (const int dim = strip_to_halve(call, strip); dim >= 0) {
-    return for_each_half(strip.loop, dim, [&](const Loop& half) {
-      move_strip(queue, call, scatter, {half, strip.dim});
-    });
+    return for_each_half(strip.loop, dim,
+                         [&](const Loop& half) { move_strip(queue, call, scatter, {half, strip.dim}); });
   }
   Loop loop = strip.loop;
   const int64_t bytes = widen_elements(loop, kIndex, call.element_bytes(), kernels::kVectorBytes, call.axis.stride);
