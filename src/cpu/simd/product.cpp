@@ -5,6 +5,7 @@ namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
 
 constexpr int64_t kSlabDepth = 64;
+constexpr int64_t kNarrow = 4;
 
 /// `Width` sums of one row stay in registers while a slab passes.
 template <class Pairing, int64_t Width, class Sum>
@@ -18,30 +19,50 @@ TENSOR_INLINE void add_strip(Sum* sums, const Sum* factors, const Sum* slab, int
   for (int64_t j = 0; j < Width; ++j) sums[j] = own[j];
 }
 
+/// The right factor stays in registers: reading so small a slab as vectors would wait for the stores that made it.
+/// The shape and the addresses are copies, which no store to the result can change.
+template <class Pairing>
+void multiply_by_tiny(const math::ProductShape shape, char* const (&given)[math::ProductShape::kOperands], int64_t top,
+                      int64_t rows) {
+  using Sum = typename Pairing::Sum;
+  using Element = typename Pairing::Element;
+  char* const matrices[] = {given[0], given[1], given[2], given[3]};
+  Sum right[kNarrow][kNarrow] = {};
+#pragma GCC unroll 4
+  for (int64_t p = 0; p < kNarrow; ++p) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kNarrow; ++j) {
+      if (p < shape.k && j < shape.n)
+        right[p][j] = Pairing::load(*shape.at<Element>(matrices, math::ProductShape::kRight, p, j));
+    }
+  }
+  for (int64_t i = top; i < top + rows; ++i) {
+    Sum sums[kNarrow] = {};
+#pragma GCC unroll 4
+    for (int64_t p = 0; p < kNarrow; ++p) {
+      if (p >= shape.k) break;
+      const Sum factor = Pairing::load(*shape.at<Element>(matrices, math::ProductShape::kLeft, i, p));
+      for (int64_t j = 0; j < kNarrow; ++j) sums[j] = Pairing::add(sums[j], factor, right[p][j]);
+    }
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kNarrow; ++j) {
+      if (j < shape.n) Pairing::finish(shape, matrices, i, j, sums[j]);
+    }
+  }
+}
+
 /// A slab of the right factor, widened and dense, serves all the panel's rows from the cache.
 template <class Pairing>
 void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[math::ProductShape::kOperands],
                     int64_t top, int64_t left) {
   using Sum = typename Pairing::Sum;
   constexpr int64_t kWide = 32;
-  constexpr int64_t kNarrow = 4;
   const auto element = [&](int operand, int64_t row, int64_t column) __attribute__((always_inline)) {
     return Pairing::load(*shape.at<typename Pairing::Element>(matrices, operand, row, column));
   };
   const int64_t rows = math::least(shape.m - top, kPanelSide);
   const int64_t columns = math::least(shape.n - left, kPanelSide);
-  if (shape.k <= kNarrow && columns <= kNarrow) {
-    // Reading so small a slab as vectors would wait for the stores that made it.
-    for (int64_t i = top; i < top + rows; ++i) {
-      for (int64_t j = left; j < left + columns; ++j) {
-        Sum sum{};
-        for (int64_t p = 0; p < shape.k; ++p)
-          sum = Pairing::add(sum, element(math::ProductShape::kLeft, i, p), element(math::ProductShape::kRight, p, j));
-        Pairing::finish(shape, matrices, i, j, sum);
-      }
-    }
-    return;
-  }
+  if (shape.k <= kNarrow && shape.n <= kNarrow) return multiply_by_tiny<Pairing>(shape, matrices, top, rows);
   const int64_t padded = round_up(columns, kNarrow);
   alignas(64) Sum sums[kPanelSide][kPanelSide];
   alignas(64) Sum slab[kSlabDepth * kPanelSide];
