@@ -21,6 +21,19 @@ TENSOR_INLINE void prefetch(const void* first, size_t bytes, size_t distance = 0
 /// spends several instructions on a cache line does not run far enough ahead to hide that.
 TENSOR_INLINE void prefetch_ahead(const void* first, size_t bytes) { prefetch(first, bytes, /*distance=*/4096); }
 
+/// Asks for as many bytes, from the next four pages in turn, so that successive calls cover them. Memory delivers
+/// several pages at once faster than one, but up to eight are fetched in vain where the reading stops.
+TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t distance = 0) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kPages = 4;
+  constexpr size_t kGroup = kPages * kPage;
+  for (size_t at = distance; at < distance + bytes; at += kPages * 64) {
+    const size_t place = (reinterpret_cast<uintptr_t>(first) + at) % kGroup;
+    for (size_t page = 0; page < kPages; ++page)
+      prefetch(first, 1, at - place + kGroup + page * kPage + place / kPages);
+  }
+}
+
 using ConvertKernel = void (*)(void* output, const void* input, int64_t count);
 
 /// One function for one compute type.
@@ -39,6 +52,8 @@ struct Rows {
   int64_t first_position;
   int64_t positions_per_row;
   int64_t positions_per_lane;
+  /// Whether the reading goes on through memory for a long way.
+  bool streams = false;
 };
 
 inline constexpr int64_t kMaxStateBytes = 48;

@@ -62,6 +62,22 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
           std::min(length < kBufferElements / 2 ? kFewLanesAlong : kLanesAlong, length)};
 }
 
+/// Whether the lead input is read in rising order, with at most small gaps, for more than a core's cache holds.
+template <int Capacity>
+bool is_streamed(const BasicReduceCall<Capacity>& call) {
+  constexpr int64_t kLongStream = 1 << 23;
+  auto covered = static_cast<int64_t>(elementSize(call.kept.dtypes[call.lead]));
+  for (const BasicLoop<Capacity>* loop : {&call.reduced, &call.kept}) {
+    for (int dim = 0; dim < loop->rank && covered < kLongStream; ++dim) {
+      const int64_t stride = loop->dims[dim].strides[call.lead];
+      if (loop->dims[dim].size == 1) continue;
+      if (stride < covered || stride > covered + covered / 8) return false;
+      covered = stride * loop->dims[dim].size;
+    }
+  }
+  return covered >= kLongStream;
+}
+
 template <int Capacity>
 class Reducer {
  public:
@@ -72,7 +88,8 @@ class Reducer {
         kernel_(kernels().reduce(call.reducer, computed_)),
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype)),
         tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.result_dim, strategy_.result_dim == 0 ? 1 : 0),
-        blocks_(call.reduced, strategy_.reduced_block) {}
+        blocks_(call.reduced, strategy_.reduced_block),
+        streams_(is_streamed(call)) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>
@@ -144,7 +161,9 @@ class Reducer {
     const bool adjacent = runs.column_stride >= run_bytes && runs.column_stride <= 2 * run_bytes;
     if (call_.reduced.rank != 1 || !adjacent) return;
     const int64_t share = results * runs.column_stride / call_.reduced.dims[0].size;
-    prefetch(runs.data, slice.extent().columns * share, results * runs.column_stride + slice.first_column() * share);
+    const int64_t bytes = slice.extent().columns * share;
+    const int64_t distance = results * runs.column_stride + slice.first_column() * share;
+    streams_ ? prefetch_far_ahead(runs.data, bytes, distance) : prefetch(runs.data, bytes, distance);
   }
 
   template <class Terms>
@@ -179,7 +198,7 @@ class Reducer {
     const char* values = stage.read(block, extent, block.dtype, computed_);
     const int64_t row_bytes = lanes * static_cast<int64_t>(elementSize(computed_));
     const int64_t rows = extent.numel() / lanes;
-    kernel_.push(states, lanes, {values, row_bytes, rows, position, lanes, 1});
+    kernel_.push(states, lanes, {values, row_bytes, rows, position, lanes, 1, streams_ && values == block.data});
     if (const int64_t rest = extent.numel() % lanes; rest > 0) {
       kernel_.push(states, rest, {values + rows * row_bytes, row_bytes, 1, position + rows * lanes, lanes, 1});
     }
@@ -202,6 +221,7 @@ class Reducer {
   Strategy strategy_;
   BasicTiling<Capacity> tasks_;
   BasicTiling<Capacity> blocks_;
+  bool streams_;
 };
 
 }  // namespace

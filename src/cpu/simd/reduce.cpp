@@ -100,7 +100,8 @@ struct Loops {
     const int64_t end = rows.count - rows.count % kRows;
     const auto push_all = [&](auto& held) __attribute__((always_inline)) {
       for (int64_t row = 0; row < end; row += kRows) {
-        prefetch_ahead(rows.data + row * kRowBytes, kRows * kRowBytes);
+        const char* first = rows.data + row * kRowBytes;
+        rows.streams ? prefetch_far_ahead(first, kRows * kRowBytes) : prefetch_ahead(first, kRows * kRowBytes);
         push_rows<kRows>(held, Lanes, rows, row, kRowBytes);
       }
     };
