@@ -112,6 +112,16 @@ TEST_ON_DEVICES("logsumexp", "[reduce]") {
                   {REDUCTION(logsumexp, x, dims, keepdim), .reference = reference,
                    .result_dtypes = [](ScalarType dtype) { return Dtypes{isFloatingType(dtype) ? dtype : kFloat}; }});
   check_values(make({1e30, 1e30, -kInf, -kInf}, kFloat, device, {2, 2}).logsumexp(1), {round_to(kFloat, 1e30), -kInf});
+  for (const ScalarType dtype : {kFloat, kDouble}) {
+    for (const int64_t length : {37, 5000}) {
+      const Tensor rows = make({-kInf}, dtype, device, {37, length});
+      for (const Real value : {-kInf, Real{-3}, Real{0x1p100}, kInf, kNaN}) {
+        rows.select(1, length / 2).fill_(static_cast<double>(value));
+        check_values(rows.logsumexp(1), {value});
+        check_values(rows.t().contiguous().logsumexp(0), {value});
+      }
+    }
+  }
 }
 
 TEST_ON_DEVICES("all", "[reduce]") {

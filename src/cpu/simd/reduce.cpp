@@ -6,6 +6,7 @@
 #include "kernels/math/reducers.h"
 #include "kernels/math/running.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/simd/lanes_math.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
@@ -152,6 +153,40 @@ struct Loops {
   }
 };
 
+/// A compiler cannot vectorise a call to `exp`. Here a lane's rows are weighed against their peak by vectors, and reach
+/// its state as one element.
+template <class T>
+void push_exponentials(void* erased, int64_t lanes, const Rows& given) {
+  const Rows rows = given;
+  const StateArray<math::LogSumExp::State<T>> states{static_cast<StoredState<math::LogSumExp::State<T>>*>(erased)};
+  const auto step = [&](int64_t first, int64_t count) __attribute__((always_inline)) {
+    const auto start = [&](int64_t row) {
+      return reinterpret_cast<const T*>(rows.data + row * rows.row_bytes) + first;
+    };
+    Lanes<T> peak(-math::kInfinity<T>);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const Lanes<T> x = Lanes<T>::load(start(row), count);
+      peak = select(x > peak, x, peak);
+    }
+    math::WideSum<T> sums[Lanes<T>::kCount];
+    for (int64_t row = 0; row < rows.count; ++row) {
+      prefetch(start(row), 1, rows.count * rows.row_bytes);
+      const Lanes<T> x = Lanes<T>::load(start(row), count);
+      const Lanes<T> weight = select(x == peak, Lanes<T>(1), exp(x - peak));
+#pragma omp simd
+      for (int lane = 0; lane < Lanes<T>::kCount; ++lane) sums[lane].add(weight.vector[lane]);
+    }
+    for (int lane = 0; lane < count; ++lane) {
+      auto state = states.load(first + lane);
+      state.add(peak.vector[lane], sums[lane]);
+      states.store(first + lane, state);
+    }
+  };
+  int64_t first = 0;
+  for (; first + Lanes<T>::kCount <= lanes; first += Lanes<T>::kCount) step(first, Lanes<T>::kCount);
+  if (first < lanes) step(first, lanes - first);
+}
+
 /// The bounds of floats, kept as integers in the same order: a CPU has no single instruction for IEEE 754's minimum.
 /// A NaN lies beyond one of the infinities, so it ends up in one of the bounds.
 template <bool OfMagnitudes, class T>
@@ -206,7 +241,11 @@ constexpr ReduceKernel kernel_for() {
     using State = typename StateOf<Reducer, math::Compute<T>>::Type;
     static_assert(sizeof(State) <= kMaxStateBytes);
     using Own = Loops<State, T>;
-    return {sizeof(State), Own::reset, Own::push, Own::merge, Own::fold, Own::finish};
+    if constexpr (std::is_same_v<Reducer, math::LogSumExp>) {
+      return {sizeof(State), Own::reset, push_exponentials<T>, Own::merge, Own::fold, Own::finish};
+    } else {
+      return {sizeof(State), Own::reset, Own::push, Own::merge, Own::fold, Own::finish};
+    }
   }
 }
 
