@@ -133,7 +133,11 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered
   const int64_t elements = buffered ? kRowBlockElements : kBufferElements;
   if (columns >= (buffered ? kLongRow : elements) || loop.rank == 1) return {loop, {1, elements}};
   const int row_dim = columns * loop.dims[1].size >= kLongRow ? 1 : longest_dim(loop, 1);
-  return {loop, {elements / columns, columns}, 0, row_dim, row_dim - 1};
+  // Blocks of the dimensions in between interleave in memory. With few rows they stay in one thread's cache.
+  int64_t interleaved = columns;
+  for (int dim = 1; dim < row_dim; ++dim) interleaved *= loop.dims[dim].size;
+  const int64_t rows = std::min(elements / columns, std::max(kBufferElements / interleaved, kLongRow));
+  return {loop, {rows, columns}, 0, row_dim, row_dim - 1};
 }
 
 template class BasicTiling<kMaxOperands>;
