@@ -25,6 +25,7 @@ class Combiner {
  protected:
   using State = typename Running::template State<T>;
   using Term = math::Term<T>;
+  static constexpr bool kSumsFloats = std::is_same_v<Running, math::RunningSum> && std::is_floating_point_v<T>;
 
   const T* read(const Stage& stage, const Block& block, Extent extent) const {
     return reinterpret_cast<const T*>(stage.read(block, extent, dtype_, math::kDtypeOf<T>));
@@ -37,8 +38,8 @@ class Combiner {
   }
 
   void push_row(State* __restrict states, const T* values, int64_t width) const {
-    if constexpr (std::is_same_v<Running, math::RunningSum> && std::is_floating_point_v<T>) {
-      if (width >= 4 * kWideRow) return add_(states, values, width, factor_);
+    if constexpr (kSumsFloats) {
+      if (width >= 4 * kWideRow) return sums_.add(states, values, width, factor_);
     }
     const Term factor = factor_;
     for (int64_t i = 0; i < width; ++i) math::push_scaled<Running, T>(states[i], values[i], factor);
@@ -53,17 +54,9 @@ class Combiner {
   void finish(const State* states, const Block& table, Extent extent) const {
     if (call_.has_holes) return finish_touched(states, table, extent);
     const Stage writer(1);
-    const T* __restrict own = read(Stage(0), table, extent);
-    auto* __restrict results = reinterpret_cast<Term*>(writer.buffer());
-    math::UnsignedOfSize<sizeof(T)> nans = 0;
-    for (int64_t i = 0; i < extent.numel(); ++i) nans |= math::is_nan(own[i]) ? 1 : 0;
-    // A NaN is the one element whose bits may change on the way through a state that nothing has reached.
-    if (nans != 0) return finish_touched(states, table, extent);
-    for (int64_t i = 0; i < extent.numel(); ++i) {
-      State state = states[i];
-      state.push(own[i], 0);
-      results[i] = state.value();
-    }
+    const T* own = read(Stage(0), table, extent);
+    if (!finish_all(states, own, extent.numel(), reinterpret_cast<Term*>(writer.buffer())))
+      return finish_touched(states, table, extent);
     writer.write(table, extent, writer.buffer(), math::kDtypeOf<Term>, dtype_);
   }
 
@@ -73,6 +66,14 @@ class Combiner {
   Term factor_;
 
  private:
+  bool finish_all(const State* states, const T* own, int64_t count, Term* results) const {
+    if constexpr (kSumsFloats) {
+      return sums_.finish(states, own, count, results);
+    } else {
+      return finish_slots(states, own, count, results);
+    }
+  }
+
   void finish_touched(const State* states, const Block& table, Extent extent) const {
     const auto untouched = math::bit_cast<uint64_t, Term>(State().value());
     for (int64_t row = 0; row < extent.rows; ++row) {
@@ -82,7 +83,7 @@ class Combiner {
     }
   }
 
-  AddKernel add_ = kernels().add(math::kDtypeOf<T>);
+  SumKernel sums_ = kernels().sum(math::kDtypeOf<T>);
 };
 
 }  // namespace tensor::cpu

@@ -7,6 +7,7 @@
 #include "kernels/math/ordering.h"
 #include "kernels/math/product.h"
 #include "kernels/math/reducer.h"
+#include "kernels/math/running.h"
 #include "src/core/linalg_calls.h"
 
 namespace tensor::cpu {
@@ -79,8 +80,29 @@ struct ReduceKernel {
   void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, WideResults& results);
 };
 
-/// Adds floats or doubles, each times a factor, to as many states of a RunningSum.
-using AddKernel = void (*)(void* states, const void* values, int64_t count, double factor);
+/// Gives each state's value once it has taken its slot's own element. Returns false instead if one of those is a NaN,
+/// the one element whose bits may change on the way through a state that nothing has reached.
+template <class State, class T>
+TENSOR_INLINE bool finish_slots(const State* __restrict states, const T* __restrict own, int64_t count,
+                                math::Term<T>* __restrict results) {
+  math::UnsignedOfSize<sizeof(T)> nans = 0;
+  for (int64_t i = 0; i < count; ++i) nans |= math::is_nan(own[i]) ? 1 : 0;
+  if (nans != 0) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    State state = states[i];
+    state.push(own[i], 0);
+    results[i] = state.value();
+  }
+  return true;
+}
+
+/// For the states of a RunningSum of floats or doubles.
+struct SumKernel {
+  /// Adds values, each times a factor, to as many states.
+  void (*add)(void* states, const void* values, int64_t count, double factor);
+  /// As `finish_slots`.
+  bool (*finish)(const void* states, const void* own, int64_t count, double* results);
+};
 
 using KeyKernel = void (*)(void* keys, const char* elements, int64_t count, const math::Ordering& ordering);
 
@@ -107,7 +129,7 @@ struct Kernels {
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
-  AddKernel (*add)(ScalarType dtype);
+  SumKernel (*sum)(ScalarType dtype);
   KeyKernel (*keys)(int64_t element_bytes);
   const RandomKernels& (*random)();
   NormaliseKernel (*normalise)(ScalarType dtype, bool across);
@@ -125,7 +147,7 @@ const Kernels& kernels();
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
-  AddKernel add_kernel(ScalarType dtype);                                         \
+  SumKernel sum_kernel(ScalarType dtype);                                         \
   KeyKernel key_kernel(int64_t element_bytes);                                    \
   const RandomKernels& random_kernels();                                          \
   NormaliseKernel normalise_kernel(ScalarType dtype, bool across);                \

@@ -262,9 +262,18 @@ void add_scaled(void* __restrict states, const void* __restrict values, int64_t 
                                            static_cast<const T*>(values)[i], factor);
 }
 
+template <class T>
+bool finish_sums(const void* states, const void* own, int64_t count, double* results) {
+  return finish_slots(static_cast<const math::RunningSum::State<T>*>(states), static_cast<const T*>(own), count,
+                      results);
+}
+
+template <class T>
+constexpr SumKernel kSums{add_scaled<T>, finish_sums<T>};
+
 }  // namespace
 
-AddKernel add_kernel(ScalarType dtype) { return dtype == kFloat ? add_scaled<float> : add_scaled<double>; }
+SumKernel sum_kernel(ScalarType dtype) { return dtype == kFloat ? kSums<float> : kSums<double>; }
 
 ReduceKernel reduce_kernel(int reducer, ScalarType dtype) {
   ReduceKernel kernel{};
