@@ -40,6 +40,14 @@ struct Lanes {
   }
   TENSOR_INLINE void store(T* values, int64_t count) const { std::memcpy(values, &vector, count * sizeof(T)); }
 
+  /// Calls `step(first, lanes)` on whole vectors of `count` elements, and then on the rest.
+  template <class Step>
+  TENSOR_INLINE static void for_each_vector(int64_t count, const Step& step) {
+    int64_t first = 0;
+    for (; first + kCount <= count; first += kCount) step(first, kCount);
+    if (first < count) step(first, count - first);
+  }
+
   /// A scalar function applied to each lane. Compilers turn the simple ones into one instruction.
   template <class Function, class... Others>
   TENSOR_INLINE Lanes each(const Function& function, Others... others) const {

@@ -27,13 +27,10 @@ struct Loops {
 
   /// For those that call a library. The tail is a padded vector, so no result depends on its position.
   static void by_lanes(void* output, const void* const* inputs, int64_t count, const math::Parameters& parameters) {
-    const auto step = [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+    Lanes<T>::for_each_vector(count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
       math::evaluate<Function, T>(parameters, Lanes<T>::load(static_cast<const T*>(inputs[Input]) + first, lanes)...)
           .store(static_cast<T*>(output) + first, lanes);
-    };
-    int64_t first = 0;
-    for (; first + Lanes<T>::kCount <= count; first += Lanes<T>::kCount) step(first, Lanes<T>::kCount);
-    if (first < count) step(first, count - first);
+    });
   }
 
   static bool find_fault(const void* const* inputs, int64_t count, int64_t& value) {

@@ -49,11 +49,9 @@ double sum_line(const T* line, int64_t length, const Term& term) {
 /// The result may be the values.
 template <class T, class Function>
 TENSOR_INLINE void map_lanes(const T* values, int64_t count, T* result, const Function& function) {
-  constexpr int64_t kLanes = Lanes<T>::kCount;
-  int64_t first = 0;
-  for (; first + kLanes <= count; first += kLanes)
-    function(Lanes<T>::load(values + first, kLanes)).store(result + first, kLanes);
-  if (first < count) function(Lanes<T>::load(values + first, count - first)).store(result + first, count - first);
+  Lanes<T>::for_each_vector(count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+    function(Lanes<T>::load(values + first, lanes)).store(result + first, lanes);
+  });
 }
 
 template <class T>

@@ -159,7 +159,7 @@ template <class T>
 void push_exponentials(void* erased, int64_t lanes, const Rows& given) {
   const Rows rows = given;
   const StateArray<math::LogSumExp::State<T>> states{static_cast<StoredState<math::LogSumExp::State<T>>*>(erased)};
-  const auto step = [&](int64_t first, int64_t count) __attribute__((always_inline)) {
+  Lanes<T>::for_each_vector(lanes, [&](int64_t first, int64_t count) __attribute__((always_inline)) {
     const auto start = [&](int64_t row) {
       return reinterpret_cast<const T*>(rows.data + row * rows.row_bytes) + first;
     };
@@ -181,10 +181,7 @@ void push_exponentials(void* erased, int64_t lanes, const Rows& given) {
       state.add(peak.vector[lane], sums[lane]);
       states.store(first + lane, state);
     }
-  };
-  int64_t first = 0;
-  for (; first + Lanes<T>::kCount <= lanes; first += Lanes<T>::kCount) step(first, Lanes<T>::kCount);
-  if (first < lanes) step(first, lanes - first);
+  });
 }
 
 /// The bounds of floats, kept as integers in the same order: a CPU has no single instruction for IEEE 754's minimum.
