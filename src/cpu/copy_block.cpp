@@ -11,37 +11,6 @@
 namespace tensor::cpu {
 namespace {
 
-/// A square of elements whose rows are 16-byte vectors, a width that every CPU has.
-template <class T>
-class Square {
- public:
-  static constexpr int kSide = 16 / sizeof(T);
-
-  static void transpose(char* destination, int64_t destination_stride, const char* source, int64_t source_stride) {
-    Row rows[kSide];
-    for (int i = 0; i < kSide; ++i) std::memcpy(&rows[i], source + i * source_stride, sizeof(Row));
-    // Interleaving the two halves rotates the bits of an element's index by one; half of all the bits is a transpose.
-#pragma GCC unroll 4
-    for (int turn = 1; turn < kSide; turn *= 2) {
-      Row next[kSide];
-      for (int i = 0; i < kSide / 2; ++i) {
-        next[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2], std::make_index_sequence<kSide>());
-        next[2 * i + 1] = interleave<kSide / 2>(rows[i], rows[i + kSide / 2], std::make_index_sequence<kSide>());
-      }
-      for (int i = 0; i < kSide; ++i) rows[i] = next[i];
-    }
-    for (int i = 0; i < kSide; ++i) std::memcpy(destination + i * destination_stride, &rows[i], sizeof(Row));
-  }
-
- private:
-  typedef T Row __attribute__((vector_size(16)));
-
-  template <size_t First, size_t... Lane>
-  static Row interleave(Row a, Row b, std::index_sequence<Lane...> /*lanes*/) {
-    return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kSide)...);
-  }
-};
-
 /// `from` is the last element in memory. A word at a time, as the narrowest vectors have no shuffle of bytes.
 template <class T>
 void copy_reversed(char* to, const char* from, int64_t count) {
@@ -56,12 +25,16 @@ void copy_reversed(char* to, const char* from, int64_t count) {
   for (; i < count; ++i) store(to + i * kBytes, load<T>(from - i * kBytes));
 }
 
-/// Dense rows of from one to two `Piece`s each, which two moves that overlap cover.
-template <size_t Piece>
+/// Dense rows that their first and their last `Words` words of `Bytes` cover, with some overlap.
+template <int64_t Bytes, int64_t Words = 1>
 void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t bytes) {
+  typedef char Word __attribute__((vector_size(Bytes)));
   for (int64_t row = 0; row < rows; ++row) {
-    std::memcpy(to.at(row, 0).data, from.at(row, 0).data, Piece);
-    std::memcpy(to.at(row, 0).data + bytes - Piece, from.at(row, 0).data + bytes - Piece, Piece);
+    const auto offset = [&](int64_t i) { return i < Words ? i * Bytes : bytes - (2 * Words - i) * Bytes; };
+    // The loads come first: one that followed a store to the same place in another page would wait for it.
+    Word words[2 * Words];
+    for (int64_t i = 0; i < 2 * Words; ++i) std::memcpy(&words[i], from.at(row, 0).data + offset(i), Bytes);
+    for (int64_t i = 0; i < 2 * Words; ++i) std::memcpy(to.at(row, 0).data + offset(i), &words[i], Bytes);
   }
 }
 
@@ -92,7 +65,7 @@ void copy_lines(const Block to, const Block from, Extent extent) {
   const int64_t bytes = extent.columns * to.column_stride;
   if (to.column_stride == sizeof(T) && from.column_stride == sizeof(T) && extent.columns > 1 && bytes < 64) {
     constexpr std::array kCopies = {copy_short_rows<2>, copy_short_rows<4>, copy_short_rows<8>, copy_short_rows<16>,
-                                    copy_short_rows<32>};
+                                    copy_short_rows<16, 2>};
     return kCopies[std::bit_width<uint64_t>(bytes) - 2](to, from, extent.rows, bytes);
   }
   // Below this many columns, the loop over them costs more than the copy.
@@ -110,7 +83,7 @@ void copy_lines(const Block to, const Block from, Extent extent) {
 
 template <class T>
 void copy_typed(Block to, Block from, Extent extent) {
-  constexpr int kSide = Square<T>::kSide;
+  constexpr int64_t kSide = kSquareBytes / sizeof(T);
   if (to.column_stride != sizeof(T) && to.row_stride == sizeof(T)) {
     to = to.transposed();
     from = from.transposed();
@@ -118,14 +91,7 @@ void copy_typed(Block to, Block from, Extent extent) {
   }
   const bool transposes = to.column_stride == sizeof(T) && from.is_transposed();
   if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
-  // The last square of each line is moved back to end at the edge, and copies a few elements again.
-  for (int64_t column = 0; column < extent.columns; column += kSide) {
-    for (int64_t row = 0; row < extent.rows; row += kSide) {
-      const int64_t top = std::min(row, extent.rows - kSide);
-      const int64_t left = std::min(column, extent.columns - kSide);
-      Square<T>::transpose(to.at(top, left).data, to.row_stride, from.at(top, left).data, from.column_stride);
-    }
-  }
+  kernels().transpose(sizeof(T))(to.data, to.row_stride, from.data, from.column_stride, extent.rows, extent.columns);
 }
 
 }  // namespace

@@ -37,6 +37,12 @@ TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t di
 
 using ConvertKernel = void (*)(void* output, const void* input, int64_t count);
 
+inline constexpr int64_t kSquareBytes = 16;
+
+/// Writes dense rows from dense columns. Both must have at least kSquareBytes.
+using TransposeKernel = void (*)(char* to, int64_t row_stride, const char* from, int64_t column_stride, int64_t rows,
+                                 int64_t columns);
+
 /// One function for one compute type.
 struct MapKernel {
   /// The output may be exactly one of the inputs.
@@ -127,6 +133,7 @@ struct RandomKernels;
 struct Kernels {
   const char* name;
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
+  TransposeKernel (*transpose)(int64_t element_bytes);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   SumKernel (*sum)(ScalarType dtype);
@@ -145,6 +152,7 @@ const Kernels& kernels();
 #define TENSOR_DECLARE_KERNELS(instruction_set)                                   \
   namespace instruction_set {                                                     \
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
+  TransposeKernel transpose_kernel(int64_t element_bytes);                        \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
   SumKernel sum_kernel(ScalarType dtype);                                         \
