@@ -41,6 +41,14 @@ LoopDim<Capacity> in_steps_of(const LoopDim<Capacity>& dim, int64_t step) {
   return result;
 }
 
+/// The hardware does not follow short rows that lie far apart, and a copy would wait for them one by one.
+TENSOR_INLINE void prefetch_distant_rows(const Block& block, Extent extent) {
+  constexpr int64_t kWideGap = 512;
+  const int64_t bytes = extent.columns * block.element_bytes();
+  if (extent.rows == 1 || !block.has_dense_rows(extent) || block.row_stride < bytes + kWideGap) return;
+  for (int64_t row = 0; row < extent.rows; ++row) prefetch(block.at(row, 0).data, bytes);
+}
+
 /// Whether rows are dense, and so long that converting them one by one beats copying them together first.
 bool has_vectors(const Block& block, Extent extent) {
   return extent.columns >= kLongRow && block.has_dense_rows(extent);
@@ -72,6 +80,8 @@ const char* Stage::read(const Block& source, Extent extent, ScalarType via, Scal
   if (source.element_bytes() == 1 && isFloatingType(via)) via = dtype;
   if (via == source.dtype) via = dtype;
   const char* values = buffer();
+  source.is_transposed() ? prefetch_distant_rows(source.transposed(), {extent.columns, extent.rows})
+                         : prefetch_distant_rows(source, extent);
   if (source.is_dense(extent)) {
     values = convert(source.data, extent.numel(), source.dtype, via);
   } else if (via != source.dtype && has_vectors(source, extent)) {
@@ -84,6 +94,7 @@ const char* Stage::read(const Block& source, Extent extent, ScalarType via, Scal
 }
 
 void Stage::write(const Block& destination, Extent extent, const char* values, ScalarType dtype, ScalarType via) const {
+  prefetch_distant_rows(destination, extent);
   if (via != destination.dtype) {
     values = convert(values, extent.numel(), dtype, via);
     dtype = via;
@@ -100,20 +111,20 @@ void Stage::write(const Block& destination, Extent extent, const char* values, S
 
 template <int Capacity>
 BasicTiling<Capacity>::BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim, int row_dim,
-                                   int inner_dims)
+                                   int row_place)
     : columns_(loop.dims[column_dim]),
       rows_(row_dim < loop.rank && row_dim != column_dim ? loop.dims[row_dim] : LoopDim<Capacity>{1, {}}),
       largest_(largest),
-      row_place_(1 + inner_dims) {
+      row_place_(row_place) {
   grid_.operands = loop.operands;
   std::ranges::copy(loop.data, grid_.data);
   std::ranges::copy(loop.dtypes, grid_.dtypes);
-  grid_.dims[grid_.rank++] = in_steps_of(columns_, largest.columns);
   grid_.dims[grid_.rank++] = in_steps_of(rows_, largest.rows);
+  grid_.dims[grid_.rank++] = in_steps_of(columns_, largest.columns);
   for (int dim = 0; dim < loop.rank; ++dim) {
     if (dim != column_dim && dim != row_dim) grid_.dims[grid_.rank++] = loop.dims[dim];
   }
-  std::rotate(grid_.dims + 1, grid_.dims + 2, grid_.dims + 1 + row_place_);
+  std::rotate(grid_.dims, grid_.dims + 1, grid_.dims + 1 + row_place);
 }
 
 template <int Capacity>
@@ -125,7 +136,7 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered
     if (const int longest = longest_dim(loop, 1);
         columns * loop.dims[across].size < kLongRow && loop.dims[longest].size >= 2 * loop.dims[across].size) {
       // The plane is too small to repay a block. Its neighbours go together, while they are in the cache.
-      return {loop, {kRowBlockElements / columns, columns}, 0, longest, across < longest ? across : across - 1};
+      return {loop, {kRowBlockElements / columns, columns}, 0, longest, across < longest ? across + 1 : across};
     }
     const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
     return {loop, {rows, kBufferElements / rows}, 0, across};
@@ -137,7 +148,7 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered
   int64_t interleaved = columns;
   for (int dim = 1; dim < row_dim; ++dim) interleaved *= loop.dims[dim].size;
   const int64_t rows = std::min(elements / columns, std::max(kBufferElements / interleaved, kLongRow));
-  return {loop, {rows, columns}, 0, row_dim, row_dim - 1};
+  return {loop, {rows, columns}, 0, row_dim, row_dim};
 }
 
 template class BasicTiling<kMaxOperands>;

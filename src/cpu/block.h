@@ -80,8 +80,8 @@ class BasicTiling {
  public:
   class Tile;
 
-  /// The first `inner_dims` of the other dimensions are gone through before the next rows.
-  BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim = 0, int row_dim = 1, int inner_dims = 0);
+  /// Tiles follow each other along the columns, and then the other dimensions. The rows have `row_place` in that order.
+  BasicTiling(const BasicLoop<Capacity>& loop, Extent largest, int column_dim = 0, int row_dim = 1, int row_place = 1);
 
   int64_t count() const { return grid_.numel(); }
 
@@ -93,7 +93,6 @@ class BasicTiling {
   LoopDim<Capacity> columns_;
   LoopDim<Capacity> rows_;
   Extent largest_;
-  /// The place of the rows among the dimensions of the grid.
   int row_place_;
   BasicLoop<Capacity> grid_;
 };
@@ -103,7 +102,7 @@ class BasicTiling<Capacity>::Tile {
  public:
   Tile(const BasicTiling& tiling, int64_t position) : tiling_(tiling), cursor_(tiling.grid_, position) {}
 
-  int64_t first_column() const { return cursor_.index(0) * tiling_.largest_.columns; }
+  int64_t first_column() const { return cursor_.index(tiling_.row_place_ == 0 ? 1 : 0) * tiling_.largest_.columns; }
   int64_t offset(int operand) const { return cursor_.offset(operand); }
   Extent extent() const {
     const Extent& largest = tiling_.largest_;

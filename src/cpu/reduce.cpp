@@ -62,6 +62,14 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
           std::min(length < kBufferElements / 2 ? kFewLanesAlong : kLanesAlong, length)};
 }
 
+template <int Capacity>
+BasicTiling<Capacity> plan_tasks(const BasicLoop<Capacity>& kept, const Strategy& strategy) {
+  const Extent results{1, strategy.results_per_task};
+  if (strategy.result_dim == 0) return {kept, results};
+  // Neighbours along the short first dimension share cache lines, so their tasks follow each other.
+  return {kept, results, strategy.result_dim, /*row_dim=*/0, /*row_place=*/0};
+}
+
 /// Whether the lead input is read in rising order, with at most small gaps, for more than a core's cache holds.
 template <int Capacity>
 bool is_streamed(const BasicReduceCall<Capacity>& call) {
@@ -87,7 +95,7 @@ class Reducer {
         computed_(kernels().reduce(call.reducer, dtype).push != nullptr ? dtype : math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype)),
-        tasks_(call.kept, {1, strategy_.results_per_task}, strategy_.result_dim, strategy_.result_dim == 0 ? 1 : 0),
+        tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
         streams_(is_streamed(call)) {}
 
