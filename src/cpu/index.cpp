@@ -75,6 +75,13 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
       pick(value, line, find(load<Index>(entry)), extent.columns);
       continue;
     }
+    if (index.column_stride == 0) {
+      const int64_t slot = find(load<Index>(entry));
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < extent.columns; ++column)
+        pick(value + column * values.column_stride, line + column * table.column_stride, slot, 1);
+      continue;
+    }
 #pragma GCC unroll 2
     for (int64_t column = 0; column < extent.columns; ++column) {
       const int64_t slot = find(load<Index>(entry));
