@@ -75,6 +75,7 @@ class SortRow {
 
   int64_t length() const { return call_.length; }
   Entry entry_at(int64_t position) const { return entry_of(ordering_.key_of(element(position)), position); }
+  bool is_nan(Entry entry) const { return ordering_.is_nan<Bits>(key_of(entry)); }
 
   /// Calls `body(first, keys)` for blocks of keys, which are made by loops that vectorise.
   template <class Body>

@@ -53,8 +53,20 @@ void write_ranks(const SortCall& call, const SortRow<Bits>& row, std::span<Entry
   row.write(0, entries.subspan(call.first, call.count));
 }
 
+/// One at a time, as starting the loops over a block would take longer.
+template <class Bits>
+void sort_few(const SortCall& call, const SortRow<Bits>& row) {
+  EntryOf<Bits> entries[kFewEntries];
+  for (int64_t i = 0; i < call.length; ++i) {
+    entries[i] = row.entry_at(i);
+    if (call.wanted == Wanted::kMedian && row.is_nan(entries[i])) return row.write_one(entries[i]);
+  }
+  write_ranks(call, row, std::span(entries, call.length));
+}
+
 template <class Bits>
 void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<EntryOf<Bits>>& entries) {
+  if (std::cmp_less_equal(call.length, kFewEntries)) return sort_few(call, row);
   if (call.wanted == Wanted::kMedian) {
     if (const int64_t nan = row.find_nan(0, call.length); nan < call.length) return row.write_one(row.entry_at(nan));
   }
