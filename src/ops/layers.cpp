@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "src/core/elements.h"
 #include "src/ops/output.h"
 
 namespace tensor {
@@ -30,12 +31,13 @@ Tensor normalise(const char* op, Normalisation kind, Destination destination, co
   const int64_t length = given.numel() / outer / inner;
   const std::optional<Dims> strides = view_strides(sizes, given.strides(), {outer, length, inner});
   const bool readable = strides && (inner > 1 ? (*strides)[2] == 1 : length == 1 || (*strides)[1] == 1);
-  const Tensor input = readable ? self : self.contiguous();
+  // Any other layout is copied to the result, and normalised there.
+  if (!readable) copy_elements(site, result, given.view());
   const auto data_of = [&](const Tensor& tensor) { return tensor.defined() ? impl_of(op, tensor).data() : nullptr; };
-  backend(site).normalise(
-      site, kind, given.dtype,
-      {data_of(input), result.data, outer, length, inner, readable ? (*strides)[0] : length * inner,
-       readable && inner > 1 ? (*strides)[1] : inner, data_of(affine.weight), data_of(affine.bias), affine.epsilon});
+  backend(site).normalise(site, kind, given.dtype,
+                          {readable ? given.data() : result.data, result.data, outer, length, inner,
+                           readable ? (*strides)[0] : length * inner, readable && inner > 1 ? (*strides)[1] : inner,
+                           data_of(affine.weight), data_of(affine.bias), affine.epsilon});
   return output.close();
 }
 
