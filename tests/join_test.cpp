@@ -84,6 +84,15 @@ TEST_ON_DEVICES("cat of large transposed inputs, and into a transposed out", "[j
   CHECK(cat_out(out, parts, 1).t().equal(result.view({-1, 64})));
 }
 
+TEST_ON_DEVICES("cat of many short rows under several dimensions", "[join]") {
+  Trial trial(device, 57);
+  for (const Layout layout : {Layout::kDense, Layout::kHoledTransposed}) {
+    trial.layout = layout;
+    check_cat(trial, parts_of(trial, kShort, {2, 1, 3, 4099, 5}, 4, 3, 4), 4);
+    check_cat(trial, parts_of(trial, kFloat, {3, 5003, 2, 3}, 2, 4, 2), 2);
+  }
+}
+
 TEST_ON_DEVICES("cat of two halves of 4096 by 4096", "[join]") {
   const Tensor whole = arange(2 * 4096 * 4096, dtype(kInt).device(device));
   for (const int64_t dim : {0, 1}) {

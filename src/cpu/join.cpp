@@ -1,5 +1,3 @@
-#include <vector>
-
 #include "src/core/elements.h"
 #include "src/cpu/backend.h"
 #include "src/cpu/parallel.h"
@@ -8,16 +6,42 @@
 namespace tensor::cpu {
 namespace {
 
-/// The longest dimension along which the parts interleave in the output, or -1.
-int64_t interleaved_dim(const JoinCall& call) {
-  const View& output = call.output;
-  int64_t longest = -1;
-  for (int64_t dim = 0; dim < std::ssize(output.sizes); ++dim) {
-    const bool outer = output.strides[dim] > output.strides[call.dim] && output.sizes[dim] > 1;
-    if (outer && (longest < 0 || output.sizes[dim] > output.sizes[longest])) longest = dim;
+/// The output cut along the dimensions that the parts interleave in. The slowest are cut first, so that a slab is a
+/// stretch of memory.
+class Slabs {
+ public:
+  Slabs(const JoinCall& call, int64_t wanted) : sizes_(call.output.sizes), cuts_(sizes_.size(), 1) {
+    const IntArrayRef strides = call.output.strides;
+    while (count_ < wanted) {
+      int64_t slowest = call.dim;
+      for (int64_t dim = 0; dim < std::ssize(sizes_); ++dim) {
+        if (sizes_[dim] > 1 && cuts_[dim] == 1 && strides[dim] > strides[slowest]) slowest = dim;
+      }
+      if (slowest == call.dim) return;
+      cuts_[slowest] = std::min(sizes_[slowest], ceil_div(wanted, count_));
+      count_ *= cuts_[slowest];
+      order_.push_back(slowest);
+    }
   }
-  return longest;
-}
+
+  int64_t count() const { return count_; }
+
+  void narrow(PartCopy& piece, int64_t slab) const {
+    int64_t faster = count_;
+    for (const int64_t dim : order_) {
+      faster /= cuts_[dim];
+      const int64_t cut = slab / faster % cuts_[dim];
+      const int64_t first = sizes_[dim] * cut / cuts_[dim];
+      piece.narrow(dim, first, sizes_[dim] * (cut + 1) / cuts_[dim] - first);
+    }
+  }
+
+ private:
+  IntArrayRef sizes_;
+  Dims cuts_;
+  Dims order_;
+  int64_t count_ = 1;
+};
 
 }  // namespace
 
@@ -33,8 +57,7 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
   const int64_t slab_elements = std::max(kElementsPerTask, count * kElementsPerTask / 16);
   const int64_t wanted = std::max(row_bytes / count < kShortRowBytes ? ceil_div(numel, slab_elements) : 1,
                                   row_bytes / threads < kShortShareBytes ? threads : 1);
-  const int64_t across = wanted > 1 ? interleaved_dim(call) : -1;
-  const int64_t slabs = across < 0 ? 1 : std::min(wanted, call.output.sizes[across]);
+  const Slabs slabs(call, wanted);
 
   // Threads take equal ranges of the joined dimension, however long the parts are, or else whole slabs.
   const auto copy = [&](int64_t slab, int64_t first, int64_t last) {
@@ -45,18 +68,15 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
       if (begin < end) {
         PartCopy piece(call, part, start);
         piece.narrow(call.dim, begin - start, end - begin);
-        if (slabs > 1) {
-          const int64_t size = call.output.sizes[across];
-          piece.narrow(across, size * slab / slabs, size * (slab + 1) / slabs - size * slab / slabs);
-        }
+        slabs.narrow(piece, slab);
         copy_elements(site, piece.target(), piece.source());
       }
       start += part.length;
     }
   };
   const int64_t length = call.output.sizes[call.dim];
-  if (slabs > 1) {
-    return parallel_for(slabs, numel, [&](int64_t first, int64_t last) {
+  if (slabs.count() > 1) {
+    return parallel_for(slabs.count(), numel, [&](int64_t first, int64_t last) {
       for (int64_t slab = first; slab < last; ++slab) copy(slab, 0, length);
     });
   }
