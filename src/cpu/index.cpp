@@ -5,6 +5,7 @@
 
 #include "src/cpu/backend.h"
 #include "src/cpu/block.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/slots.h"
 #include "src/cpu/typed.h"
@@ -47,7 +48,47 @@ template <Move Kind, class Word>
   }
 }
 
-/// Moves one block, but only for the slots in `own`. If it is Shared, other threads have the other slots.
+/// The same for a pick, unless its slot is bad or another thread's. A gather leaves zeros for a bad one.
+template <Move Kind, class Word>
+[[gnu::always_inline]] inline void move_if(bool wanted, char* values, char* line, int64_t slot, int64_t slot_stride,
+                                           int64_t count, uint64_t factor) {
+  if (wanted) [[likely]] {
+    move<Kind, Word>(values, line + slot * slot_stride, count, factor);
+  } else if constexpr (Kind == Move::kGather) {
+    std::memset(values, 0, count * sizeof(Word));
+  }
+}
+
+/// Moves one block whose rows each have one index, but only for the slots in `own`.
+template <Move Kind, class Word, class Index>
+void move_rows(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own, SlotFinder& find) {
+  const Extent extent = tile.extent();
+  const Block values = tile.block(kValues);
+  const Block table = tile.block(kTable);
+  const Block index = tile.block(kIndex);
+  const bool dense = values.column_stride == sizeof(Word) && table.column_stride == sizeof(Word);
+  // Loads from the picked rows overlap by themselves, but stores would wait for them one by one.
+  constexpr size_t kStartBytes = 512;
+  for (int64_t row = 0; Kind != Move::kGather && dense && row < extent.rows; ++row) {
+    if (const auto slot = load<Index>(index.at(row, 0).data); own.has(slot))
+      prefetch(table.at(row, 0).data + slot * slot_stride, std::min(extent.columns * sizeof(Word), kStartBytes));
+  }
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const int64_t slot = find(load<Index>(index.at(row, 0).data));
+    const auto move_from = [&](int64_t column, int64_t count) __attribute__((always_inline)) {
+      move_if<Kind, Word>(own.has(slot), values.at(row, column).data, table.at(row, column).data, slot, slot_stride,
+                          count, factor);
+    };
+    if (dense) {
+      move_from(0, extent.columns);
+      continue;
+    }
+#pragma GCC unroll 4
+    for (int64_t column = 0; column < extent.columns; ++column) move_from(column, 1);
+  }
+}
+
+/// The same for any block. If it is Shared, other threads have the other slots.
 template <Move Kind, class Word, class Index, bool Shared>
 void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own,
                 SlotFinder& shared_finder) {
@@ -58,30 +99,10 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
   // A copy, which the compiler knows that no store reaches.
   SlotFinder find = shared_finder;
   [[maybe_unused]] Word spare[kSpareSlots] = {};
-  const auto pick = [&](char* value, char* line, int64_t slot, int64_t count) __attribute__((always_inline)) {
-    if (Shared ? own.has(slot) : slot >= 0) [[likely]] {
-      move<Kind, Word>(value, line + slot * slot_stride, count, factor);
-    } else if constexpr (Kind == Move::kGather) {
-      std::memset(value, 0, count * sizeof(Word));
-    }
-  };
-  const bool whole_rows =
-      index.column_stride == 0 && values.column_stride == sizeof(Word) && table.column_stride == sizeof(Word);
   for (int64_t row = 0; row < extent.rows; ++row) {
     char* value = values.at(row, 0).data;
     char* line = table.at(row, 0).data;
     const char* entry = index.at(row, 0).data;
-    if (whole_rows) {
-      pick(value, line, find(load<Index>(entry)), extent.columns);
-      continue;
-    }
-    if (index.column_stride == 0) {
-      const int64_t slot = find(load<Index>(entry));
-#pragma GCC unroll 4
-      for (int64_t column = 0; column < extent.columns; ++column)
-        pick(value + column * values.column_stride, line + column * table.column_stride, slot, 1);
-      continue;
-    }
 #pragma GCC unroll 2
     for (int64_t column = 0; column < extent.columns; ++column) {
       const int64_t slot = find(load<Index>(entry));
@@ -91,7 +112,7 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
                                  line + std::max<int64_t>(slot, 0) * slot_stride};
         move<Kind, Word>(value, targets[own.has(slot)], 1, factor);
       } else {
-        pick(value, line, slot, 1);
+        move_if<Kind, Word>(slot >= 0, value, line, slot, slot_stride, 1, factor);
       }
       value += values.column_stride;
       line += table.column_stride;
@@ -103,13 +124,14 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
 
 template <Move Kind, bool Shared>
 void move_blocks(const char* op, const IndexCall& call, uint64_t factor, const Tiling& tiling, int64_t first,
-                 int64_t last, SlotRange own = {}) {
+                 int64_t last, SlotRange own) {
   SlotFinder finder(call.axis);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
-      tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
-        move_block<Kind, Word, Index, Shared>(tile, call.axis.stride, factor, own, finder);
-      });
+      const bool rows = Tiling::Tile(tiling, 0).block(kIndex).column_stride == 0;
+      const auto move_tile = rows ? move_rows<Kind, Word, Index> : move_block<Kind, Word, Index, Shared>;
+      tiling.for_each(first, last,
+                      [&](const Tiling::Tile& tile) { move_tile(tile, call.axis.stride, factor, own, finder); });
     });
   });
   throw_if_fault(op, finder.fault());
@@ -149,7 +171,7 @@ void scatter_directly(const char* op, const ScatterCall& call) {
         };
         if (first % ranges == 0 && last % ranges == 0) {
           const Tiling tiling = tiling_of(first / ranges, last / ranges);
-          return move_blocks<Kind, false>(op, call, factor, tiling, 0, tiling.count());
+          return move_blocks<Kind, false>(op, call, factor, tiling, 0, tiling.count(), {0, call.axis.size});
         }
         for (int64_t task = first; task < last; ++task) {
           const Tiling tiling = tiling_of(task / ranges, task / ranges + 1);
@@ -165,9 +187,10 @@ void scatter_directly(const char* op, const ScatterCall& call) {
 void CpuBackend::gather(const Site& site, const IndexCall& call) {
   const Loop loop = call.all_picks(kValues).loop;
   const Tiling tiling = in_blocks(loop);
-  parallel_for(
-      tiling.count(), call.numel() * (loop.dims[0].strides[kIndex] == 0 ? 1 : kPickCost),
-      [&](int64_t first, int64_t last) { move_blocks<Move::kGather, false>(site.op, call, 0, tiling, first, last); });
+  parallel_for(tiling.count(), call.numel() * (loop.dims[0].strides[kIndex] == 0 ? 1 : kPickCost),
+               [&](int64_t first, int64_t last) {
+                 move_blocks<Move::kGather, false>(site.op, call, 0, tiling, first, last, {0, call.axis.size});
+               });
 }
 
 void assign(const char* op, const ScatterCall& call) { scatter_directly<Move::kAssign>(op, call); }
