@@ -133,6 +133,8 @@ TEST_ON_DEVICES("scans of special values", "[scan]") {
                {-0.0L, -0.0L, 1, kInf, kInf, kNaN, kNaN});
   check_values(make({2, kNaN, 1, 1}, kDouble, device, {2, 2}).cumsum(1), {2, kNaN, 1, 2});
   check_values(make({-2, 0, kInf}, kDouble, device).cumprod(0), {-2, -0.0L, kNaN});
+  const Real tiny = 0x1p-1000L;
+  check_values(make({tiny, -tiny, tiny, tiny, kInf}, kDouble, device).cumprod(0), {tiny, -0.0L, -0.0L, -0.0L, -kInf});
   const auto [values, positions] = make({-kInf, 3, 3, -kNaN, 5, kNaN}, kFloat, device).cummax(0);
   check_values(values, {-kInf, 3, 3, kNaN, kNaN, kNaN});
   check_values(positions, {0, 1, 2, 3, 3, 5});

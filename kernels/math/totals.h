@@ -67,6 +67,8 @@ struct Product {
     /// The exponent moves in steps of 600, and three of those take any product out of range.
     TENSOR_INLINE double value() const {
       if (exponent == 0) return product;
+      // A CPU is slow to underflow, and a running product that has vanished would do so at every step.
+      if (exponent < -1200 && is_finite(product)) return product * 0;
       const double step = exponent > 0 ? 0x1p600 : 0x1p-600;
       return product * step * (fabs(exponent) > 600 ? step : 1) * (fabs(exponent) > 1200 ? step : 1);
     }
