@@ -20,8 +20,11 @@ struct Pooling {
     const Window columns = window(3, coordinate(3));
     double sum = 0;
     for (int64_t row = rows.first; row < rows.end; ++row) {
+      // With a sum of its own, a row does not wait for the one before.
+      double row_sum = 0;
       for (int64_t column = columns.first; column < columns.end; ++column)
-        sum += widen(plane[row * strides[2] + column * strides[3]]);
+        row_sum += widen(plane[row * strides[2] + column * strides[3]]);
+      sum += row_sum;
     }
     reinterpret_cast<T*>(result)[number] =
         convert<T>(sum / static_cast<double>((rows.end - rows.first) * (columns.end - columns.first)));
