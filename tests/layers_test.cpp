@@ -111,6 +111,8 @@ TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "
   CHECK(empty({3, 0}, device).softmax(1).sizes() == IntArrayRef{3, 0});
   Tensor x = ones({2, 1 << 19}, device);
   check_values(softmax_out(x, x, 1), {0x1p-19});
+  Tensor square = make({0, 0, -kInf, 0}, kFloat, device, {2, 2});
+  check_values(softmax_out(square, square.t(), 1), {1, 0, 0.5, 0.5});
   CHECK_REFUSED(x.to(kLong).softmax(0), "softmax: int64 is not supported");
   CHECK_REFUSED(x.softmax(2), "out of range");
 }

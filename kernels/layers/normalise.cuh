@@ -19,12 +19,12 @@ TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral,
   __shared__ T totals[kMostClusterBlocks][kWarpThreads];
   const int width = 1 << layout.width_log2;
   const int group = 1 << layout.group_log2;
-  const auto merge_lanes = [&](T own) {
+  const auto merge_lanes = [&](T own, int lanes) {
 #pragma unroll 1
-    for (int mask = width; mask < min(group, kWarpThreads); mask *= 2) own = merge(own, from_opposite_lane(own, mask));
+    for (int mask = width; mask < lanes; mask *= 2) own = merge(own, from_opposite_lane(own, mask));
     return own;
   };
-  value = merge_lanes(value);
+  value = merge_lanes(value, min(group, kWarpThreads));
   if (group <= kWarpThreads) return value;
 
   T* partials = reinterpret_cast<T*>(shared + Use * (blockDim.x / kWarpThreads) * width);
@@ -32,10 +32,11 @@ TENSOR_INLINE T merge_members(const NormaliseLayout& layout, T value, T neutral,
   __syncthreads();
   if (Cluster::size() == 1 || warp_number() == 0) {
     partials += (threadIdx.x & -group) / kWarpThreads * width;
-    value = neutral;
+    const int count = group / kWarpThreads * width;
+    value = partials[lane_number() & (count - 1)];
 #pragma unroll 1
-    for (int i = lane_number(); i < group / kWarpThreads * width; i += kWarpThreads) value = merge(value, partials[i]);
-    value = merge_lanes(value);
+    for (int i = lane_number() + kWarpThreads; i < count; i += kWarpThreads) value = merge(value, partials[i]);
+    value = merge_lanes(value, min(count, kWarpThreads));
     if (Cluster::size() == 1) return value;
     Cluster::send(totals, lane_number(), value);
   }
@@ -180,12 +181,13 @@ class HeldLine {
   Value values_[kUnits * Width];
 };
 
-/// The line's sum of `term(value)`. A chunk's terms add up in Part, and the rest in float64.
-template <int Use, class Part, class Line, class Term>
-TENSOR_INLINE double sum_line(const NormaliseLayout& layout, Line& line, const Term& term) {
+/// The line's sum, which `add(part, value)` takes a step further. A chunk's terms add up in Part, and the rest in
+/// float64.
+template <int Use, class Part, class Line, class Add>
+TENSOR_INLINE double sum_line(const NormaliseLayout& layout, Line& line, const Add& add) {
   double sum = 0;
   Part part = 0;
-  line.for_each([&](auto& value) { part += term(value); },
+  line.for_each([&](auto& value) { part = add(part, value); },
                 [&] {
                   sum += part;
                   part = 0;
@@ -208,10 +210,10 @@ TENSOR_INLINE void normalise(const NormaliseLayout& layout) {
     Value peak = -math::kInfinity<Value>;
     line.for_each([&](Value value) { peak = greater(peak, value); }, [] {});
     peak = merge_members<0>(layout, peak, -math::kInfinity<Value>, greater);
-    const double sum = sum_line<1, Value>(layout, line, [&](Value& value) {
+    const double sum = sum_line<1, Value>(layout, line, [&](Value part, Value& value) {
       const Value power = math::exp(value - peak);
       if constexpr (Kind == kSoftmax) value = power;
-      return power;
+      return part + power;
     });
     if constexpr (Kind == kLogSoftmax) {
       const Value log_sum = math::log(static_cast<Value>(sum));
@@ -223,12 +225,13 @@ TENSOR_INLINE void normalise(const NormaliseLayout& layout) {
   } else {
     double mean = 0;
     if constexpr (Kind == kLayerNorm)
-      mean = sum_line<0, double>(layout, line, [](double value) { return value; }) / layout.lines.length;
+      mean = sum_line<0, double>(layout, line, [](double part, double value) { return part + value; }) /
+             layout.lines.length;
     const math::Centre<Value> centre(mean);
     const auto offset_of = [&](Value value) { return Kind == kLayerNorm ? centre.offset_of(value) : value; };
-    const double squares = sum_line<1, double>(layout, line, [&](Value value) {
+    const double squares = sum_line<1, double>(layout, line, [&](double part, Value value) {
       const double offset = offset_of(value);
-      return offset * offset;
+      return fma(offset, offset, part);
     });
     const Value scale = math::inverse_spread<Value>(squares, layout.lines);
     line.template write<true>([&](Value value) { return offset_of(value) * scale; });
