@@ -178,7 +178,8 @@ int strip_to_halve(const IndexCall& call, const AllPicks& strip) {
   for (int dim = 0; dim < strip.dim; ++dim) lines *= strip.loop.dims[dim].size;
   const int64_t cached_slots = kCachedBytes / call.element_bytes();
   // Rows that share an index use whole sectors at once, and few picks seldom come back to a sector.
-  const bool comes_back = strip.loop.dims[0].strides[kIndex] != 0 && call.picks.size >= call.axis.size / 4;
+  const bool comes_back =
+      strip.loop.dims[0].strides[kIndex] != 0 && call.picks.size >= std::max<int64_t>(call.axis.size / 4, 2);
   const bool can_fit = call.axis.size <= cached_slots / kWarpThreads;
   if (!comes_back || !can_fit || lines < 2 * kWarpThreads || lines <= cached_slots / call.axis.size) return -1;
   return slowest_dim(strip.loop, strip.dim);
