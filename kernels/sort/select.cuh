@@ -69,7 +69,9 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
   wait_for_earlier_kernels();
   const Selected state = catch_up<Bits>(layout, row, part == 0);
   if (state.done) return;
-  for (uint32_t number = part; number < chunks; number += layout.counters_per_row.divisor()) {
+  for (uint32_t turn = part; turn < chunks; turn += layout.counters_per_row.divisor()) {
+    // Every other pass goes backwards, and so starts with what is still in the cache.
+    const uint32_t number = layout.pass % 2 == 0 ? turn : chunks - 1 - turn;
     uint8_t& exhausted = layout.exhausted[int64_t{row} * chunks + number];
     if (layout.pass > 1 && exhausted != 0) continue;
     const Chunk<Bits> chunk(layout.chunks, row, number);
