@@ -9,10 +9,14 @@ namespace tensor::kernels {
 
 template <class Bits>
 struct BlockRow {
-  static constexpr bool kOneRow = true;
-
-  TENSOR_INLINE KeyOf<Bits> key(uint32_t /*row*/, uint32_t rank) const { return keys[rank]; }
-  TENSOR_INLINE uint32_t position(uint32_t /*row*/, uint32_t rank) const { return positions[rank]; }
+  /// The whole block calls this.
+  TENSOR_INLINE void write_wanted(const SortRows& rows, int64_t row) const {
+    const auto key_at = [&](uint32_t rank) -> KeyOf<Bits> { return keys[rank]; };
+    const uint32_t first = first_wanted_rank<Bits, /*WholeBlock=*/true>(rows, threadIdx.x, blockDim.x, key_at);
+#pragma unroll 4
+    for (uint32_t place = threadIdx.x; place < rows.count; place += blockDim.x)
+      write_result<Bits>(rows, row, row * rows.count + place, key_at(first + place), positions[first + place]);
+  }
 
   Bits* keys;
   uint16_t* positions;
@@ -69,7 +73,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) sort_in_block(const __grid_
       places[i] = sorted.positions[first + i * kWarpThreads];
     }
   }
-  write_wanted<Bits>(rows, layout.count, blockIdx.x, 1, blockDim.x, sorted);
+  sorted.write_wanted(rows, blockIdx.x);
 }
 
 }  // namespace tensor::kernels

@@ -60,7 +60,6 @@ struct RadixTile {
 
 struct BlockSortLayout {
   SortRows rows;
-  Divider count;
   RadixTile tile;
 };
 

@@ -71,47 +71,27 @@ TENSOR_INLINE math::Run longest_in_team(math::Run run, int team) {
   return run;
 }
 
-/// The whole block calls this for rows that are sorted on chip. `sorted` has `key(row, rank)` and `position(row, rank)`
-/// for those from `first_row` on. Each has a `team` of threads: an aligned part of a warp, or the whole block.
-template <class Bits, class Sorted>
-TENSOR_INLINE void write_wanted(const SortRows& rows, const Divider& count, int64_t first_row, uint32_t row_count,
-                                uint32_t team, const Sorted& sorted) {
-  const auto write = [&](uint32_t row, uint32_t place, uint32_t rank) {
-    write_result<Bits>(rows, first_row + row, first_row * rows.count + place, sorted.key(row, rank),
-                       sorted.position(row, rank));
-  };
-  if (rows.wanted == math::Wanted::kRanks) {
-#pragma unroll 4
-    for (uint32_t place = threadIdx.x; place < row_count * rows.count; place += blockDim.x) {
-      const Divider::Result at = Sorted::kOneRow ? Divider::Result{0, place} : count.divide(place);
-      write(at.quotient, place, rows.first + at.remainder);
-    }
-    return;
-  }
-
-  const uint32_t row = Sorted::kOneRow ? 0 : threadIdx.x / team;
-  const uint32_t member = threadIdx.x - row * team;
-  const auto key_at = [&](uint32_t rank) { return sorted.key(row, rank); };
-  uint32_t rank = rows.first;
-  if (rows.wanted == math::Wanted::kMedian) {
+/// Where the results start in a sorted row. Its whole `team` calls this: an aligned part of a warp, or the block.
+template <class Bits, bool WholeBlock, class KeyAt>
+TENSOR_INLINE uint32_t first_wanted_rank(const SortRows& rows, uint32_t member, uint32_t team, const KeyAt& key_at) {
+  if (rows.wanted != math::Wanted::kMode) {
     const auto is_nan = [&](uint32_t at) { return rows.ordering.is_nan<Bits>(key_at(at)); };
-    if (member == 0 && is_nan(rows.length - 1)) rank = math::first_rank_where(rows.length, is_nan);
-  } else {
-    // An odd share keeps the lanes of one row in different banks.
-    const uint32_t share = (rows.length + team - 1) / team | (Sorted::kOneRow ? 1 : 0);
-    const uint32_t first = member * share;
-    math::Run run = longest_in_team(math::longest_run(key_at, first, min(first + share, rows.length), rows.length),
-                                    min<int>(team, kWarpThreads));
-    if constexpr (Sorted::kOneRow) {
-      __shared__ uint64_t warp_runs[kWarpThreads];
-      if (lane_number() == 0) warp_runs[warp_number()] = run.order;
-      __syncthreads();
-      run = longest_in_team({lane_number() * kWarpThreads < static_cast<int>(team) ? warp_runs[lane_number()] : 0},
-                            kWarpThreads);
-    }
-    rank = run.last();
+    const bool first_nan = rows.wanted == math::Wanted::kMedian && is_nan(rows.length - 1);
+    return first_nan ? math::first_rank_where(rows.length, is_nan) : rows.first;
   }
-  if (member == 0 && row < row_count) write(row, row, rank);
+  // An odd share keeps the lanes of one row in different banks.
+  const uint32_t share = (rows.length + team - 1) / team | (WholeBlock ? 1 : 0);
+  const uint32_t first = member * share;
+  math::Run run = longest_in_team(math::longest_run(key_at, first, min(first + share, rows.length), rows.length),
+                                  min<int>(team, kWarpThreads));
+  if constexpr (WholeBlock) {
+    __shared__ uint64_t warp_runs[kWarpThreads];
+    if (lane_number() == 0) warp_runs[warp_number()] = run.order;
+    __syncthreads();
+    run = longest_in_team({lane_number() * kWarpThreads < static_cast<int>(team) ? warp_runs[lane_number()] : 0},
+                          kWarpThreads);
+  }
+  return run.last();
 }
 
 }  // namespace tensor::kernels

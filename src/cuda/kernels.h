@@ -84,6 +84,7 @@ GroupKernels group_kernels(math::Combine combine, ScalarType dtype);
 
 struct SortKernels {
   const void* network;
+  const void* pick;
   const void* block;
   const void* count_digits;
   const void* sweep;

@@ -17,7 +17,8 @@ using kernels::SortRows;
 void sort_by_network(const Queue& queue, const SortJob& job) {
   const int64_t padded = power_above(job.rows.length);
   const int64_t lanes = ceil_div(padded, kernels::network_items(job.bytes));
-  queue.launch(sort_kernels(job.bytes).network, {ceil_div(job.rows.rows * lanes, kBlockThreads)},
+  const SortKernels compiled = sort_kernels(job.bytes);
+  queue.launch(job.rows.count == 1 ? compiled.pick : compiled.network, {ceil_div(job.rows.rows * lanes, kBlockThreads)},
                kernels::NetworkLayout{job.rows, Divider(job.rows.count), log2_of(padded), log2_of(lanes)});
 }
 
@@ -33,7 +34,7 @@ bool sort_in_blocks(const Queue& queue, const SortJob& job) {
   const int64_t shared_bytes = tile.shared_bytes(job.bytes, sizeof(uint16_t));
   if (shared_bytes > queue.most_shared_bytes()) return false;
   queue.launch(sort_kernels(job.bytes).block, {job.rows.rows, 1, shared_bytes, warps * kWarpThreads},
-               kernels::BlockSortLayout{job.rows, Divider(job.rows.count), tile});
+               kernels::BlockSortLayout{job.rows, tile});
   return true;
 }
 

@@ -9,10 +9,10 @@ namespace tensor::cuda {
 
 SortKernels sort_kernels(int64_t element_bytes) {
   return look_up_bits(element_bytes, [&]<class Bits>() {
-    return SortKernels{address_of(kernels::sort_by_network<Bits>),   address_of(kernels::sort_in_block<Bits>),
-                       address_of(kernels::count_digits<Bits>),      address_of(kernels::sweep_digit<Bits>),
-                       address_of(kernels::find_longest_runs<Bits>), address_of(kernels::write_longest_runs<Bits>),
-                       address_of(kernels::search_sorted<Bits>)};
+    return SortKernels{address_of(kernels::sort_by_network<Bits>),    address_of(kernels::pick_by_network<Bits>),
+                       address_of(kernels::sort_in_block<Bits>),      address_of(kernels::count_digits<Bits>),
+                       address_of(kernels::sweep_digit<Bits>),        address_of(kernels::find_longest_runs<Bits>),
+                       address_of(kernels::write_longest_runs<Bits>), address_of(kernels::search_sorted<Bits>)};
   });
 }
 
