@@ -55,8 +55,10 @@ if(TENSOR_CUDA)
   # A missing barrier or a read just past a tensor seldom changes a result, so only a checker finds it.
   find_program(TENSOR_COMPUTE_SANITIZER compute-sanitizer HINTS ${CUDAToolkit_BIN_DIR})
   if(TENSOR_COMPUTE_SANITIZER)
+    # cuBLAS 13.0's kernel has a divergent barrier even in a program that calls nothing but cublasStrsm.
+    set(synccheck_options --kernel-name-exclude kns=trsm_ln_up_kernel)
     foreach(tool IN ITEMS memcheck racecheck synccheck)
-      add_test(NAME ${tool}.cuda COMMAND ${TENSOR_COMPUTE_SANITIZER} --tool ${tool} --error-exitcode 1
+      add_test(NAME ${tool}.cuda COMMAND ${TENSOR_COMPUTE_SANITIZER} --tool ${tool} ${${tool}_options} --error-exitcode 1
         --report-api-errors no $<TARGET_FILE:tensor_tests> "[sample][cuda]")
       set_tests_properties(${tool}.cuda PROPERTIES LABELS checker
         SKIP_RETURN_CODE 4 SKIP_REGULAR_EXPRESSION "before first instrumented API call"
