@@ -126,17 +126,28 @@ class Reducer {
                    blocks_.count() * (split + 1) / splits, parts.data() + part * part_bytes);
       }
     });
+    merge_parts(parts.data(), splits, part_bytes);
     char* states = parts.data();
-    tasks_.for_each(0, tasks_.count(), [&](const Tile& task) {
-      for (int64_t split = 1; split < splits; ++split)
-        kernel_.merge(states, states + split * part_bytes, task.extent().columns);
-      finish(task, states);
-      states += splits * part_bytes;
-    });
+    tasks_.for_each(0, tasks_.count(),
+                    [&](const Tile& task) { finish(task, std::exchange(states, states + splits * part_bytes)); });
   }
 
  private:
   using Tile = typename BasicTiling<Capacity>::Tile;
+
+  /// Merges each task's parts into its first. They lie in other cores' caches, so every byte counts as a step.
+  void merge_parts(char* parts, int64_t splits, int64_t part_bytes) const {
+    const int64_t pieces = ceil_div(strategy_.results_per_task, kLanesAlong);
+    parallel_for(tasks_.count() * pieces, tasks_.count() * splits * part_bytes, [&](int64_t first, int64_t last) {
+      for (; first < last; ++first) {
+        const int64_t lane = first % pieces * kLanesAlong;
+        const int64_t lanes = std::min(Tile(tasks_, first / pieces).extent().columns - lane, kLanesAlong);
+        char* states = parts + first / pieces * splits * part_bytes + lane * kernel_.state_bytes;
+        for (int64_t split = 1; split < splits && lanes > 0; ++split)
+          kernel_.merge(states, states + split * part_bytes, lanes);
+      }
+    });
+  }
 
   /// Leaves in `states`, one for each of the task's results, the reduced blocks `first` to `last`.
   template <class Terms>
