@@ -69,7 +69,7 @@ void CpuBackend::search(const Site& /*site*/, const SearchCall& call) {
   }
   const auto steps = static_cast<int64_t>(std::bit_width<uint64_t>(call.length));
   with_word(static_cast<int64_t>(elementSize(call.dtype)), [&]<class Bits>() {
-    parallel_for(call.count, call.count * (4 + 2 * steps),
+    parallel_for(call.count, call.count * (4 + 4 * steps),
                  [&](int64_t first, int64_t last) { search_range<Bits>(call, first, last); });
   });
 }
