@@ -15,10 +15,9 @@ bool CpuSolvers::has_kernel(const FactorCall& call) const {
   // LAPACK always exchanges rows.
   if (!call.options.pivots) return true;
   // About where LAPACK's vectors make up for its overheads.
-  constexpr int64_t kMostSides = 8;
   const int64_t most_order = math::rotates(call.method) ? 8 : 16;
   return call.order() <= most_order && std::max(call.rows, call.columns) <= 8 * most_order &&
-         call.other_columns <= (call.method == math::Method::kQr ? most_order : kMostSides);
+         call.other_columns <= most_order;
 }
 
 void CpuSolvers::factorise(const Site& site, const FactorCall& call) {
