@@ -94,6 +94,14 @@ struct Lanes {
   friend Lanes fma(Lanes x, Lanes y, Lanes z) {
     return x.each([](T a, T b, T c) { return std::fma(a, b, c); }, y, z);
   }
+  /// Rounded once where an instruction does that, and otherwise twice.
+  friend Lanes multiply_add(Lanes x, Lanes y, Lanes z) {
+#ifdef __FP_FAST_FMA
+    return fma(x, y, z);
+#else
+    return x * y + z;
+#endif
+  }
 
   Vector vector;
 };

@@ -1,9 +1,10 @@
 #pragma once
 
-// Transcendental functions of Lanes, from SLEEF wherever it has them and they hold.
+// Transcendental functions of Lanes, from SLEEF wherever it has them, they hold, and its speed will do.
 
 #include <sleef.h>
 
+#include <array>
 #include <numbers>
 
 #include "src/cpu/simd/lanes.h"
@@ -50,7 +51,6 @@ TENSOR_FROM_SLEEF(asin, asin, u10);
 TENSOR_FROM_SLEEF(acos, acos, u10);
 TENSOR_FROM_SLEEF(atan, atan, u10);
 TENSOR_FROM_SLEEF(atan2, atan2, u10);
-
 TENSOR_FROM_SLEEF(erf, erf, u10);
 TENSOR_FROM_SLEEF(erfc, erfc, u15);
 TENSOR_FROM_SLEEF(pow, pow, u10);
@@ -89,24 +89,42 @@ TENSOR_INLINE Lanes<T> log1p(Lanes<T> x) {
   return recheck_non_finite(bounded_log1p(x), [](T a) { return std::log1p(a); }, x);
 }
 
-/// Near 0 it is Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / (5 + ...))), and elsewhere 1 - 2 / (e^2x + 1).
-/// Both are a small correction to an exact term, which keeps the error under 2 ulps at a fraction of SLEEF's cost.
+/// `terms[0] + x * (terms[1] + x * ...)`.
+template <class T, size_t Count>
+TENSOR_INLINE Lanes<T> polynomial(Lanes<T> x, const std::array<T, Count>& terms) {
+  Lanes<T> sum(terms.back());
+#pragma GCC unroll 16
+  for (size_t i = Count - 1; i > 0; --i) sum = multiply_add(sum, x, Lanes<T>(terms[i - 1]));
+  return sum;
+}
+
+/// Minimax fits of (tanh r - r) / r^3 as a function of r^2, up to an r of 0.625.
+template <class T>
+inline constexpr std::array kTanhTerms = {-0.333332819F, 0.133314422F, -0.0537397152F, 0.0206390876F, -0.00570498738F};
+template <>
+inline constexpr std::array kTanhTerms<double> = {
+    -0.33333333333332854,    0.1333333333326209,    -0.053968253931267696,  0.021869487576094505,
+    -0.008863221002629427,   0.0035919891738015195, -0.0014549588778863009, 0.0005863165398973215,
+    -0.00022856421001112698, 7.714436515378315e-05, -1.6072568841356422e-05};
+
+/// Near 0 it is a polynomial. Further out, x is r plus n halves of ln 2, and the same polynomial's t = tanh r gives
+/// 1 - 2 (1 - t) / (2^n + 1 + (2^n - 1) t). Both are a small correction to an exact term, so the error is under 2 ulps.
 template <class T>
 TENSOR_INLINE Lanes<T> tanh(Lanes<T> signed_x) {
   using V = Lanes<T>;
-  const V x = fabs(signed_x);
-  const V square = x * x;
-  V numerator = square;
-  V denominator(sizeof(T) == sizeof(float) ? 9 : 15);
-#pragma GCC unroll 8
-  for (int term = sizeof(T) == sizeof(float) ? 7 : 13; term >= 3; term -= 2) {
-    const V next = V(term) * denominator + numerator;
-    numerator = square * denominator;
-    denominator = next;
-  }
+  using Limits = std::numeric_limits<T>;
+  const V saturated(20);
+  const V x = select(fabs(signed_x) > saturated, saturated, fabs(signed_x));
   const auto near = x < V(0.625);
-  const V correction = select(near, x * numerator, V(2)) / select(near, denominator + numerator, exp(x + x) + V(1));
-  return copysign(select(near, x, V(1)) - correction, signed_x);
+  // Adding this rounds to a whole number, and leaves the exponent field of 2 to that number in the last bits.
+  const V shift(1 / Limits::epsilon() + Limits::max_exponent - 1);
+  const V shifted = multiply_add(x, V(2 * std::numbers::log2e), shift);
+  const V power = __builtin_bit_cast(typename V::Vector, __builtin_bit_cast(typename V::Mask, shifted.vector)
+                                                             << (Limits::digits - 1));
+  const V r = select(near, x, multiply_add(shifted - shift, V(-std::numbers::ln2 / 2), x));
+  const V t = multiply_add(r * (r * r), polynomial(r * r, kTanhTerms<T>), r);
+  const V shortfall = multiply_add(t, V(-2), V(2)) / multiply_add(power - V(1), t, power + V(1));
+  return copysign(select(near, t, V(1) - shortfall), signed_x);
 }
 
 /// While the quotient is a small enough integer, rounding leaves it at most one too high, and one fma is exact.
