@@ -5,27 +5,32 @@ namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
 
 /// Merges `term(value)` over a line in as many strands whatever the instruction set, so that all give one answer.
-template <class State, class T, class Term, class Merge>
+template <int Strands = 32, class State, class T, class Term, class Merge>
 TENSOR_INLINE State merge_line(const T* line, int64_t length, State neutral, const Term& term, const Merge& merge) {
-  constexpr int kStrands = 16;
-  State total = neutral;
-  int64_t done = 0;
-  if (length >= kStrands) {
-    State strands[kStrands];
-    for (State& strand : strands) strand = neutral;
-    for (; done + kStrands <= length; done += kStrands) {
-#pragma omp simd
-      for (int i = 0; i < kStrands; ++i) strands[i] = merge(strands[i], term(line[done + i]));
-    }
-#pragma GCC unroll 4
-    for (int half = kStrands / 2; half > 0; half /= 2) {
-#pragma omp simd
-      for (int i = 0; i < half; ++i) strands[i] = merge(strands[i], strands[i + half]);
-    }
-    total = strands[0];
+  if constexpr (Strands > 16) {
+    if (length < 4 * Strands) return merge_line<Strands / 2>(line, length, neutral, term, merge);
+  } else if (length < Strands) {
+    for (int64_t i = 0; i < length; ++i) neutral = merge(neutral, term(line[i]));
+    return neutral;
   }
-  for (; done < length; ++done) total = merge(total, term(line[done]));
-  return total;
+  // The first step takes the elements that whole steps would leave over.
+  int64_t done = (length - 1) % Strands + 1;
+  State strands[Strands];
+#pragma omp simd
+  for (int i = 0; i < Strands; ++i) {
+    const State first = term(line[i]);
+    strands[i] = i < static_cast<int>(done) ? first : neutral;
+  }
+  for (; done < length; done += Strands) {
+#pragma omp simd
+    for (int i = 0; i < Strands; ++i) strands[i] = merge(strands[i], term(line[done + i]));
+  }
+#pragma GCC unroll 5
+  for (int half = Strands / 2; half > 0; half /= 2) {
+#pragma omp simd
+    for (int i = 0; i < half; ++i) strands[i] = merge(strands[i], strands[i + half]);
+  }
+  return strands[0];
 }
 
 /// Longer lines are summed pairwise.
