@@ -169,7 +169,7 @@ TEST_ON_DEVICES("adaptive_avg_pool2d", "[layers][sample]") {
   for (int round = 0; round < rounds(100); ++round) {
     const auto side = [&](const auto& sides) { return int64_t{trial.one_of(sides)}; };
     const Sizes sizes = {random_between(1, 2, trial.random), 3, side(std::array{1, 7, 16, 31}),
-                         side(std::array{1, 4, 16, 33})};
+                         side(std::array{1, 4, 16, 33, 255, 256, 257, 700})};
     const Sizes size = {side(std::array{1, 2, 5, 9}), side(std::array{1, 2, 4, 7})};
     const Tensor x = trial.place(random_array(trial.one_of(kFloats), sizes, kOrdinary, trial.random));
     const Array input = read(x);

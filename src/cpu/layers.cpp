@@ -123,13 +123,4 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
   });
 }
 
-void CpuBackend::pool(const Site& /*site*/, ScalarType dtype, const math::Pooling& pooling) {
-  const int64_t elements = pooling.count + pooling.sizes[0] * pooling.sizes[1] * pooling.sizes[2] * pooling.sizes[3];
-  math::with_type_at(math::FloatTypes(), math::float_index(dtype), [&]<class T>() {
-    parallel_for(pooling.count, elements, [&](int64_t first, int64_t last) {
-      for (int64_t number = first; number < last; ++number) pooling.write<T>(number);
-    });
-  });
-}
-
 }  // namespace tensor::cpu
