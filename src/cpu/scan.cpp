@@ -88,10 +88,28 @@ class Scanner {
       int64_t* positions = call_.positions == nullptr ? nullptr : reinterpret_cast<int64_t*>(call_.positions) + offset;
       const Block values{call_.values + offset * bytes, call_.dtype, columns_ * bytes, bytes};
       const bool direct = call_.dtype == math::kDtypeOf<Term> && values.is_dense(extent);
+      if (!Writes && width == 1) {
+        states->merge(total_of(reinterpret_cast<const T*>(input), extent.rows, row % length_));
+        continue;
+      }
       scan_block<Writes>(reinterpret_cast<const T*>(input), extent, row % length_, states,
                          reinterpret_cast<Term*>(direct ? values.data : writer.buffer()), positions);
       if (Writes && !direct) writer.write(values, extent, writer.buffer(), math::kDtypeOf<Term>, call_.dtype);
     }
+  }
+
+  /// Of a stretch of one scan. Its parts go side by side, as each step of one waits for the last.
+  static State total_of(const T* input, int64_t count, int64_t position) {
+    constexpr int kParts = 4;
+    const int64_t each = count / kParts;
+    State parts[kParts];
+    for (int64_t i = 0; i < each; ++i) {
+#pragma GCC unroll 4
+      for (int part = 0; part < kParts; ++part) parts[part].push(input[part * each + i], position + part * each + i);
+    }
+    for (int64_t i = kParts * each; i < count; ++i) parts[kParts - 1].push(input[i], position + i);
+    for (int part = 1; part < kParts; ++part) parts[0].merge(parts[part]);
+    return parts[0];
   }
 
   template <bool Writes>
