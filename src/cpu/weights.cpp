@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "src/cpu/backend.h"
+#include "src/cpu/block.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/typed.h"
 
@@ -13,11 +14,11 @@ using math::kWeightGroup;
 template <class T>
 class WeightRow {
  public:
-  WeightRow(const Site& site, const ChoiceCall& call, int64_t row, double* running)
+  WeightRow(const Site& site, const ChoiceCall& call, int64_t row, const T* weights, double* running)
       : site_(site),
         call_(call),
         row_(row),
-        weights_(call.rows.weights_of<T>(row)),
+        weights_(weights),
         scale_(call.rows.scale(row)),
         groups_(ceil_div(call.rows.length, kWeightGroup)),
         running_(running) {}
@@ -76,11 +77,20 @@ void choose_from(const Site& site, const ChoiceCall& call) {
   // A lone row is shared by the threads instead, as a nested loop stays on its thread.
   parallel_for(rows.rows, rows.rows * (rows.length + rows.count * kCostOfDraw), [&](int64_t first, int64_t last) {
     const auto running = std::make_unique_for_overwrite<double[]>(groups);
-    for (int64_t number = first; number < last; ++number) {
-      const WeightRow<T> row(site, call, number, running.get());
+    const auto choose = [&]<class Weight>(int64_t number, const Weight* weights) {
+      const WeightRow<Weight> row(site, call, number, weights, running.get());
       parallel_for(groups, rows.length, [&](int64_t from, int64_t to) { row.sum(from, to); });
       row.accumulate();
       parallel_for(rows.count, rows.count * kCostOfDraw, [&](int64_t from, int64_t to) { row.draw(from, to); });
+    };
+    // Only the vector kernels have an instruction that widens float16.
+    const int64_t widened_together = std::is_same_v<T, Half> ? kBufferElements / rows.length : 0;
+    for (; first < last && widened_together == 0; ++first) choose(first, rows.weights_of<T>(first));
+    for (; first < last; first += widened_together) {
+      const Block block{const_cast<char*>(rows.weights), kHalf, rows.row_stride, sizeof(Half)};
+      const Extent extent{std::min(widened_together, last - first), rows.length};
+      const auto* wide = reinterpret_cast<const float*>(Stage(0).read(block.at(first, 0), extent, kFloat, kFloat));
+      for (int64_t i = 0; i < extent.rows; ++i) choose(first + i, wide + i * rows.length);
     }
   });
 }
