@@ -73,7 +73,7 @@ set_tests_properties(every_case_is_in_a_family PROPERTIES PASS_REGULAR_EXPRESSIO
 if(TARGET tensor_avx2)
   foreach(level IN ITEMS baseline avx2)
     tensor_add_test(kernels.${level}
-      "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda],[linalg][sample]~[cuda]"
+      "[elementwise]~[cuda],[reduce]~[cuda],[copy]~[cuda],[known]~[cuda],[layers]~[cuda],[sample]~[cuda]"
       TENSOR_CPU_CAPABILITY=${level})
   endforeach()
 endif()

@@ -221,6 +221,15 @@ TEST_ON_DEVICES("flip and roll", "[copy][sample]") {
   CHECK_REFUSED(ones({2, 2}, device).roll({1, 1}, 0), "roll: needs one shift for each dimension");
 }
 
+TEST_ON_DEVICES("flip of rows around the length of each vector", "[copy]") {
+  for (const ScalarType dtype : {kByte, kHalf, kInt, kDouble}) {
+    for (int64_t length = 1; length <= 130; ++length) {
+      const Tensor rows = arange(3 * length, device).remainder_(251).to(dtype).view({3, length});
+      CHECK(rows.flip(1).equal(rows.index_select(1, arange(length - 1, -1, -1, device))));
+    }
+  }
+}
+
 TEST_ON_DEVICES("item and to_vector", "[copy]") {
   const Tensor x = make({1.5, 300, 0, 4}, kFloat, device, {2, 2});
   CHECK(x[0][0].item<double>() == 1.5);

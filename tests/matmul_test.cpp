@@ -95,6 +95,25 @@ TEST_ON_DEVICES("a few 16-bit rows times a layer's weights", "[matmul]") {
   }
 }
 
+TEST_ON_DEVICES("products of a few terms, around the sizes of a vector and a panel", "[matmul][sample]") {
+  Trial trial(device, 30);
+  for (const ScalarType type : kFloats) {
+    for (const auto& [m, k, n] : {Shape{7, 15, 15},
+                                  {257, 16, 16},
+                                  {8, 17, 17},
+                                  {9, 2, 255},
+                                  {17, 16, 256},
+                                  {33, 3, 257},
+                                  {300, 5, 1},
+                                  {1, 2, 255 * 256 + 1}}) {
+      const Tensor a = operand(trial, type, {m, k});
+      const Tensor b = operand(trial, type, {k, n});
+      CAPTURE(describe(a), describe(b));
+      trial.check(exact_product(read(a), read(b)), RESULT_FORMS(mm, a, b));
+    }
+  }
+}
+
 TEST_ON_DEVICES("mm of dense, row-expanded, column-expanded and fully expanded factors", "[matmul]") {
   Trial trial(device, 24);
   const auto expanded = [&](int which, int64_t rows, int64_t columns) {

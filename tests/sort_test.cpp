@@ -66,6 +66,17 @@ TEST_ON_DEVICES("rows around the lengths at which a network or a block changes",
   }
 }
 
+TEST_ON_DEVICES("short rows, around the sizes at which they go side by side", "[sort][sample]") {
+  Trial trial(device, 117);
+  for (const ScalarType dtype : kWidths) {
+    for (const int64_t length : {6, 12, 24, 48, 96}) {
+      for (const int64_t rows : {1, 7, 15, 16, 17})
+        check_rows(trial, dtype, rows, length + rows % 3 - 1, trial.one_of(kPatterns));
+      check_rows(trial, dtype, 32, length, Pattern::kFewValues);
+    }
+  }
+}
+
 TEST_ON_DEVICES("rows around the lengths of a block, a chunk and a tile", "[sort][sample]") {
   Trial trial(device, 114);
   trial.layout = Layout::kDense;
@@ -175,6 +186,7 @@ TEST_ON_DEVICES("mode of many rows, of one element and of distinct ones", "[sort
   check_pair(make({9}, kShort, device).mode(), {9}, {0});
   for (const int64_t length : {100, 16384, 100000})
     check_pair(arange(length, device).flip(0).mode(), {0}, {static_cast<Real>(length - 1)});
+  check_pair(arange(100000, device).mode(), {0}, {0});
 }
 
 TEST_ON_DEVICES("sorting empty, 0-dimensional and overlapping tensors, and bad arguments", "[sort]") {

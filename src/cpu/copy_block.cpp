@@ -11,20 +11,6 @@
 namespace tensor::cpu {
 namespace {
 
-/// `from` is the last element in memory. A word at a time, as the narrowest vectors have no shuffle of bytes.
-template <class T>
-void copy_reversed(char* to, const char* from, int64_t count) {
-  constexpr int64_t kBytes = sizeof(T);
-  constexpr int64_t kPerWord = sizeof(uint64_t) / kBytes;
-  int64_t i = 0;
-  for (; kBytes < 4 && i + kPerWord <= count; i += kPerWord) {
-    constexpr uint64_t kEvenBytes = 0x00FF00FF00FF00FF;
-    const uint64_t bytes = __builtin_bswap64(load<uint64_t>(from - (i + kPerWord - 1) * kBytes));
-    store(to + i * kBytes, kBytes == 1 ? bytes : (bytes & kEvenBytes) << 8 | (bytes >> 8 & kEvenBytes));
-  }
-  for (; i < count; ++i) store(to + i * kBytes, load<T>(from - i * kBytes));
-}
-
 /// Dense rows that their first and their last `Words` words of `Bytes` cover, with some overlap.
 template <int64_t Bytes, int64_t Words = 1>
 void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t bytes) {
@@ -53,8 +39,6 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
     T value;
     std::memcpy(&value, from, sizeof(T));
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kDense, &value, sizeof(T));
-  } else if (from_stride == -kDense) {
-    copy_reversed<T>(to, from, count);
   } else {
     copy(std::integral_constant<int64_t, kDense>(), from_stride);
   }
@@ -73,12 +57,8 @@ void copy_lines(const Block to, const Block from, Extent extent) {
   if (extent.columns < kShortRow && extent.rows > extent.columns) {
     return copy_lines<T>(to.transposed(), from.transposed(), {extent.columns, extent.rows});
   }
-  // The hardware does not follow rising rows that are each read backwards.
-  const bool zigzags = from.column_stride == -to.column_stride && from.row_stride == bytes && extent.rows > 1;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    if (zigzags) prefetch_ahead(from.at(row, 0).data, bytes);
+  for (int64_t row = 0; row < extent.rows; ++row)
     copy_line<T>(to.at(row, 0).data, to.column_stride, from.at(row, 0).data, from.column_stride, extent.columns);
-  }
 }
 
 template <class T>
@@ -89,6 +69,9 @@ void copy_typed(Block to, Block from, Extent extent) {
     from = from.transposed();
     std::swap(extent.rows, extent.columns);
   }
+  if (to.column_stride == sizeof(T) && from.column_stride == -to.column_stride && extent.columns >= kSide)
+    return kernels().reverse(sizeof(T))(to.data, to.row_stride, from.data, from.row_stride, extent.rows,
+                                        extent.columns);
   const bool transposes = to.column_stride == sizeof(T) && from.is_transposed();
   if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
   kernels().transpose(sizeof(T))(to.data, to.row_stride, from.data, from.column_stride, extent.rows, extent.columns);

@@ -24,26 +24,9 @@ inline uint32_t* for_vqsort(uint32_t* keys) { return keys; }
 inline uint64_t* for_vqsort(uint64_t* entries) { return entries; }
 inline hwy::uint128_t* for_vqsort(Unsigned128* entries) { return reinterpret_cast<hwy::uint128_t*>(entries); }
 
-/// Comparing every pair of so few entries takes less time than calling vqsort.
-inline constexpr size_t kFewEntries = 8;
-
-template <class Entry>
-void order_few(std::span<Entry> entries) {
-  for (size_t last = 1; last < entries.size(); ++last) {
-    Entry carried = entries[last];
-    for (size_t i = 0; i < last; ++i) {
-      const Entry other = entries[i];
-      entries[i] = carried < other ? carried : other;
-      carried ^= other ^ entries[i];
-    }
-    entries[last] = carried;
-  }
-}
-
 /// Puts the ranks from `first` to `end` in their places.
 template <class Entry>
 void order_ranks(std::span<Entry> entries, size_t first, size_t end) {
-  if (entries.size() <= kFewEntries) return order_few(entries);
   // Below this, selecting first saves nothing: one sorting network does it all.
   constexpr size_t kShort = 128;
   if (entries.size() > kShort && 2 * (end - first) <= entries.size()) {
@@ -75,7 +58,6 @@ class SortRow {
 
   int64_t length() const { return call_.length; }
   Entry entry_at(int64_t position) const { return entry_of(ordering_.key_of(element(position)), position); }
-  bool is_nan(Entry entry) const { return ordering_.is_nan<Bits>(key_of(entry)); }
 
   /// Calls `body(first, keys)` for blocks of keys, which are made by loops that vectorise.
   template <class Body>
@@ -85,7 +67,7 @@ class SortRow {
     for (Key block[kBlock]; first < last; first += kBlock) {
       std::span<Key> keys(block, std::min(kBlock, last - first));
       const char* elements = input_ + first * stride;
-      if (stride == sizeof(Bits) && keys.size() > kFewEntries) {
+      if (stride == sizeof(Bits)) {
         kernels().keys(sizeof(Bits))(block, elements, std::ssize(keys), ordering);
       } else {
         for (size_t i = 0; i < keys.size(); ++i) keys[i] = load<Bits>(elements + i * stride);

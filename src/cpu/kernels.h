@@ -9,6 +9,7 @@
 #include "kernels/math/reducer.h"
 #include "kernels/math/running.h"
 #include "src/core/linalg_calls.h"
+#include "src/core/sort_calls.h"
 
 namespace tensor::cpu {
 
@@ -42,6 +43,10 @@ inline constexpr int64_t kSquareBytes = 16;
 /// Writes dense rows from dense columns. Both must have at least kSquareBytes.
 using TransposeKernel = void (*)(char* to, int64_t row_stride, const char* from, int64_t column_stride, int64_t rows,
                                  int64_t columns);
+
+/// Writes dense rows of at least kSquareBytes from rows that run backwards in memory.
+using ReverseKernel = void (*)(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t rows,
+                               int64_t columns);
 
 /// One function for one compute type.
 struct MapKernel {
@@ -112,6 +117,9 @@ struct SumKernel {
 
 using KeyKernel = void (*)(void* keys, const char* elements, int64_t count, const math::Ordering& ordering);
 
+/// Does the rows `first` to `last` of a call, side by side.
+using ShortSortKernel = void (*)(const SortCall& call, const math::Ordering& ordering, int64_t first, int64_t last);
+
 inline constexpr int64_t kMostLinesAcross = 256;
 
 /// For dense lines and parameters of a compute type. The kernel that goes across takes instead the columns of one dense
@@ -128,20 +136,29 @@ inline constexpr int64_t kPanelSide = 64;
 using PanelKernel = void (*)(const math::ProductShape& shape, char* const (&matrices)[math::ProductShape::kOperands],
                              int64_t top, int64_t left);
 
+/// Multiplies dense matrices of a compute type, of which the right one has rows of at least kLeastShallowColumns.
+using ShallowKernel = void (*)(char* result, int64_t row_stride, const char* left, const char* right, int64_t m,
+                               int64_t n, int64_t k);
+inline constexpr int64_t kLeastShallowColumns = 16;
+
 struct RandomKernels;
 
 struct Kernels {
   const char* name;
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   TransposeKernel (*transpose)(int64_t element_bytes);
+  ReverseKernel (*reverse)(int64_t element_bytes);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   SumKernel (*sum)(ScalarType dtype);
   KeyKernel (*keys)(int64_t element_bytes);
+  /// Null if the rows are too long for it.
+  ShortSortKernel (*short_sort)(const SortCall& call);
   const RandomKernels& (*random)();
   NormaliseKernel (*normalise)(ScalarType dtype, bool across);
   FactorKernel (*factorise)(math::Method method, ScalarType dtype);
   PanelKernel (*panel)(int pairing);
+  ShallowKernel (*shallow)(ScalarType dtype);
   /// Adds the products of two arrays, whose length is a multiple of kLanesAlong, to that many sums in turn.
   void (*add_products)(float* lanes, const float* a, const float* b, int64_t count);
 };
@@ -153,14 +170,17 @@ const Kernels& kernels();
   namespace instruction_set {                                                     \
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
   TransposeKernel transpose_kernel(int64_t element_bytes);                        \
+  ReverseKernel reverse_kernel(int64_t element_bytes);                            \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
   SumKernel sum_kernel(ScalarType dtype);                                         \
   KeyKernel key_kernel(int64_t element_bytes);                                    \
+  ShortSortKernel short_sort_kernel(const SortCall& call);                        \
   const RandomKernels& random_kernels();                                          \
   NormaliseKernel normalise_kernel(ScalarType dtype, bool across);                \
   FactorKernel factor_kernel(math::Method method, ScalarType dtype);              \
   PanelKernel panel_kernel(int pairing);                                          \
+  ShallowKernel shallow_kernel(ScalarType dtype);                                 \
   void add_products(float* lanes, const float* a, const float* b, int64_t count); \
   }
 

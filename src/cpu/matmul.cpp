@@ -1,9 +1,11 @@
-// The products that BLAS lacks or is slow at: integers, distances, small matrices, and 16-bit ones of a few rows.
+// The products that BLAS lacks or is slow at: integers, distances, small matrices, those of a few terms, and
+// 16-bit ones of a few rows.
 
 #include <optional>
 #include <vector>
 
 #include "src/cpu/backend.h"
+#include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/panels.h"
 #include "src/cpu/parallel.h"
@@ -74,6 +76,59 @@ class ThinProduct {
   const char* widened_ = nullptr;
 };
 
+/// A product of floats with so few terms that writing the result takes most of the time. BLAS would clear that first,
+/// and one of 16 bits would be narrowed afterwards.
+class ShallowProduct {
+ public:
+  /// The call, turned if need be, if it is of this kind.
+  static std::optional<ProductCall> match(const ProductCall& given) {
+    if (given.k > kMostTerms || !isFloatingType(given.dtype()) || given.widens() || given.distance) return std::nullopt;
+    const double alpha = given.dtype() == kDouble ? given.alpha.as<double>() : given.alpha.as<float>();
+    if (alpha != 1 || given.batch.data[ProductCall::kAddend] != nullptr) return std::nullopt;
+    ProductCall call = given;
+    if (call.n == 1 || call.steps[ProductCall::kResult].column != call.element_bytes()) call.transpose();
+    if (call.steps[ProductCall::kResult].column != call.element_bytes() || call.n < kLeastShallowColumns)
+      return std::nullopt;
+    return call;
+  }
+
+  /// Each factor's part of a panel, and the result's, fits a buffer.
+  static Panels panels(const ProductCall& call) {
+    return {call, kBufferElements / ceil_div(call.n, ceil_div(call.n, kMostColumns)), kMostColumns};
+  }
+
+  explicit ShallowProduct(const ProductCall& call) : call_(call), computed_(math::compute_dtype(call.dtype())) {}
+
+  void operator()(char* const (&matrices)[kMaxOperands], const Panel& panel) const {
+    const auto block = [&](int operand, int64_t row, int64_t column) {
+      const ProductCall::Steps& steps = call_.steps[operand];
+      return Block{matrices[operand], call_.dtype(), steps.row, steps.column}.at(row, column);
+    };
+    const auto read = [&](int operand, int64_t row, int64_t column, Extent extent) {
+      return Stage(operand).read(block(operand, row, column), extent, computed_, computed_);
+    };
+    // The panels share the columns evenly, so that the last is not too narrow.
+    const int64_t across = ceil_div(call_.n, kMostColumns);
+    const auto start = [&](int64_t number) { return number * (call_.n / across) + std::min(number, call_.n % across); };
+    const int64_t left = start(panel.left / kMostColumns);
+    const Extent extent{std::min(panel.rows, call_.m - panel.top), start(panel.left / kMostColumns + 1) - left};
+    const Block result = block(ProductCall::kResult, panel.top, left);
+    const Stage stage(ProductCall::kResult);
+    const Block sums = computed_ == result.dtype ? result : dense_block(stage.buffer(), computed_, extent);
+    kernels().shallow(computed_)(
+        sums.data, sums.row_stride, read(ProductCall::kLeft, panel.top, 0, {extent.rows, call_.k}),
+        read(ProductCall::kRight, 0, left, {call_.k, extent.columns}), extent.rows, extent.columns, call_.k);
+    if (computed_ != result.dtype) stage.write(result, extent, sums.data, computed_, result.dtype);
+  }
+
+ private:
+  static constexpr int64_t kMostTerms = 16;
+  static constexpr int64_t kMostColumns = kBufferElements / kMostTerms;
+
+  const ProductCall& call_;
+  ScalarType computed_;
+};
+
 /// Each thread calls `make_body()` for a function of the matrices and a panel.
 template <class MakeBody>
 void for_each_panel(const ProductCall& call, const MakeBody& make_body) {
@@ -87,8 +142,8 @@ void for_each_panel(const ProductCall& call, const MakeBody& make_body) {
 ProductRoute CpuBackend::route(const ProductCall& call) const {
   // Below this, a call to BLAS costs more than the arithmetic.
   constexpr double kTinyWork = 128;
-  return {(call.work() <= kTinyWork && !call.widens()) || ThinProduct::match(call), math::compute_dtype(call.dtype()),
-          math::compute_dtype(call.dtype())};
+  return {(call.work() <= kTinyWork && !call.widens()) || ThinProduct::match(call) || ShallowProduct::match(call),
+          math::compute_dtype(call.dtype()), math::compute_dtype(call.dtype())};
 }
 
 void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
@@ -99,6 +154,11 @@ void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
         half ? product.compute<Half>(matrices, panel.left) : product.compute<BFloat16>(matrices, panel.left);
       };
     });
+  }
+  if (const std::optional<ProductCall> shallow = ShallowProduct::match(call)) {
+    const Panels panels = ShallowProduct::panels(*shallow);
+    return parallel_for(panels.count(), panels.work() / call.k,
+                        [&](int64_t first, int64_t last) { panels.for_each(first, last, ShallowProduct(*shallow)); });
   }
   ProductCall turned = call;
   if (turned.n < std::min(turned.m, kPanelSide)) turned.transpose();

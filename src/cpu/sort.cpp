@@ -1,5 +1,5 @@
-// Threads take whole rows. Where those are too few, they cut each row into buckets between sampled entries, and sort
-// only the buckets that hold a wanted rank.
+// Threads take whole rows, and short ones side by side. Where those are too few, they cut each row into buckets between
+// sampled entries, and sort only the buckets that hold a wanted rank.
 
 #include <atomic>
 #include <numeric>
@@ -17,6 +17,7 @@ using math::Wanted;
 
 /// Sorting an element takes about as long as this many steps of a plain loop.
 constexpr int64_t kSortCost = 24;
+constexpr int64_t kShortSortCost = 8;
 
 /// Whether so few are wanted that most elements can be dismissed with one comparison.
 bool wants_few(const SortCall& call, int64_t length) {
@@ -53,20 +54,8 @@ void write_ranks(const SortCall& call, const SortRow<Bits>& row, std::span<Entry
   row.write(0, entries.subspan(call.first, call.count));
 }
 
-/// One at a time, as starting the loops over a block would take longer.
-template <class Bits>
-void sort_few(const SortCall& call, const SortRow<Bits>& row) {
-  EntryOf<Bits> entries[kFewEntries];
-  for (int64_t i = 0; i < call.length; ++i) {
-    entries[i] = row.entry_at(i);
-    if (call.wanted == Wanted::kMedian && row.is_nan(entries[i])) return row.write_one(entries[i]);
-  }
-  write_ranks(call, row, std::span(entries, call.length));
-}
-
 template <class Bits>
 void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<EntryOf<Bits>>& entries) {
-  if (std::cmp_less_equal(call.length, kFewEntries)) return sort_few(call, row);
   if (call.wanted == Wanted::kMedian) {
     if (const int64_t nan = row.find_nan(0, call.length); nan < call.length) return row.write_one(row.entry_at(nan));
   }
@@ -80,28 +69,9 @@ void sort_alone(const SortCall& call, const SortRow<Bits>& row, std::vector<Entr
   write_ranks(call, row, std::span(entries));
 }
 
-/// Counting each element's equals takes less time than sorting so few.
-template <class Bits>
-void find_mode_of_few(const SortRow<Bits>& row) {
-  EntryOf<Bits> entries[kFewEntries] = {};
-  const int64_t length = row.length();
-  for (int64_t i = 0; i < length; ++i) entries[i] = row.entry_at(i);
-  int64_t best = 0;
-  int most = 0;
-  for (int64_t i = 1; i < length; ++i) {
-    const auto key = row.key_of(entries[i]);
-    int equals = 0;
-    for (int64_t j = 0; j < i; ++j) equals += row.key_of(entries[j]) == key ? 1 : 0;
-    best = either((equals > most) | ((equals == most) & (key < row.key_of(entries[best]))), i, best);
-    most = std::max(most, equals);
-  }
-  row.write_one(entries[best]);
-}
-
 /// Keys sort several times faster without their positions, and only one position is wanted.
 template <class Bits>
 void find_mode_alone(const SortRow<Bits>& row, std::vector<math::KeyOf<Bits>>& keys) {
-  if (std::cmp_less_equal(row.length(), kFewEntries)) return find_mode_of_few(row);
   keys.resize(row.length());
   row.for_each_block(0, row.length(), [&](int64_t start, auto block) { std::ranges::copy(block, &keys[start]); });
   order_ranks(std::span(keys), 0, keys.size());
@@ -294,20 +264,25 @@ class SharedSort {
 
 void CpuBackend::sort(const Site& site, const SortCall& call) {
   constexpr int64_t kLengthWorthSharing = 1 << 16;
+  const auto work = [&](int64_t cost) { return std::min(call.rows * call.length, INT64_MAX / cost) * cost; };
+  if (const ShortSortKernel kernel = kernels().short_sort(call)) {
+    const math::Ordering ordering(call.dtype, call.descending);
+    return parallel_for(call.rows, work(kShortSortCost),
+                        [&](int64_t first, int64_t last) { kernel(call, ordering, first, last); });
+  }
   with_word(call.element_bytes(), [&]<class Bits>() {
     if (call.length >= kLengthWorthSharing && 2 * call.rows <= get_num_threads()) {
       for (int64_t row = 0; row < call.rows; ++row) SharedSort<Bits>(site, call, row).run();
       return;
     }
-    parallel_for(call.rows, std::min(call.rows * call.length, INT64_MAX / kSortCost) * kSortCost,
-                 [&](int64_t first, int64_t last) {
-                   std::vector<EntryOf<Bits>> entries;
-                   std::vector<math::KeyOf<Bits>> keys;
-                   for (; first < last; ++first) {
-                     const SortRow<Bits> row(call, first);
-                     call.wanted == Wanted::kMode ? find_mode_alone(row, keys) : sort_alone(call, row, entries);
-                   }
-                 });
+    parallel_for(call.rows, work(kSortCost), [&](int64_t first, int64_t last) {
+      std::vector<EntryOf<Bits>> entries;
+      std::vector<math::KeyOf<Bits>> keys;
+      for (; first < last; ++first) {
+        const SortRow<Bits> row(call, first);
+        call.wanted == Wanted::kMode ? find_mode_alone(row, keys) : sort_alone(call, row, entries);
+      }
+    });
   });
 }
 

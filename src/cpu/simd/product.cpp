@@ -1,5 +1,6 @@
 #include "src/core/shape.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/simd/lanes.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
@@ -86,7 +87,39 @@ void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[mat
   }
 }
 
+/// Each vector of `right` that is loaded serves `Rows` rows. The last is moved back to end at the edge.
+template <class T, int Rows>
+TENSOR_INLINE void multiply_rows(char* result, int64_t row_stride, const T* left, const T* right, int64_t n,
+                                 int64_t k) {
+  using V = Lanes<T>;
+  for (int64_t next = 0; next < n; next += V::kCount) {
+    const int64_t column = math::least<int64_t>(next, n - V::kCount);
+    typename V::Vector sums[Rows] = {};
+    for (int64_t p = 0; p < k; ++p) {
+      const V factors = V::load(right + p * n + column, V::kCount);
+      for (int i = 0; i < Rows; ++i) sums[i] = multiply_add(V(left[i * k + p]), factors, V(sums[i])).vector;
+    }
+    for (int i = 0; i < Rows; ++i) V(sums[i]).store(reinterpret_cast<T*>(result + i * row_stride) + column, V::kCount);
+  }
+}
+
+template <class T>
+void multiply_shallow(char* result, int64_t row_stride, const char* left, const char* right, int64_t m, int64_t n,
+                      int64_t k) {
+  static_assert(Lanes<T>::kCount <= kLeastShallowColumns);
+  constexpr int kRows = 4;
+  const auto* a = reinterpret_cast<const T*>(left);
+  const auto* b = reinterpret_cast<const T*>(right);
+  int64_t i = 0;
+  for (; i + kRows <= m; i += kRows) multiply_rows<T, kRows>(result + i * row_stride, row_stride, a + i * k, b, n, k);
+  for (; i < m; ++i) multiply_rows<T, 1>(result + i * row_stride, row_stride, a + i * k, b, n, k);
+}
+
 }  // namespace
+
+ShallowKernel shallow_kernel(ScalarType dtype) {
+  return dtype == kFloat ? multiply_shallow<float> : multiply_shallow<double>;
+}
 
 PanelKernel panel_kernel(int pairing) {
   PanelKernel kernel = nullptr;

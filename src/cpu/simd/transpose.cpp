@@ -1,6 +1,8 @@
 // Transposes by squares whose rows are 16 bytes. A wider vector holds a row of several squares, which lie side by side
 // in the destination: loads put them there, so no shuffle crosses from one square to another.
 
+#include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -79,16 +81,9 @@ void transpose(char* to, int64_t to_stride, const char* from, int64_t from_strid
 
 TransposeKernel transpose_kernel(int64_t element_bytes) {
   constexpr size_t kSquares = sizeof(Lanes<float>) / kSquareBytes;
-  switch (element_bytes) {
-    case 1:
-      return transpose<uint8_t, kSquares>;
-    case 2:
-      return transpose<uint16_t, kSquares>;
-    case 4:
-      return transpose<uint32_t, kSquares>;
-    default:
-      return transpose<uint64_t, kSquares>;
-  }
+  static constexpr std::array kTable = {transpose<uint8_t, kSquares>, transpose<uint16_t, kSquares>,
+                                        transpose<uint32_t, kSquares>, transpose<uint64_t, kSquares>};
+  return kTable[std::countr_zero<uint64_t>(element_bytes)];
 }
 
 }  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET
