@@ -49,7 +49,8 @@ struct CachingAllocator::Tenant : Recycled<Tenant> {
     return true;
   }
 
-  void note_use(const char* op, StreamState& stream) {
+  /// Not inlined, so that the usual use, which needs none of this, saves no registers for it.
+  [[gnu::noinline]] void note_use(const char* op, StreamState& stream) {
     if (share_with_capture(op, stream) || &stream == home) return;
     const std::scoped_lock lock(mutex);
     if (std::ranges::any_of(uses, [&](const Use& use) { return use.stream == &stream && !use.end; })) return;
@@ -85,7 +86,7 @@ void CachingAllocator::on_use(void* owner) {
   auto& tenant = *static_cast<Tenant*>(owner);
   StreamState& stream = current_state({kOp, tenant.allocator.device_});
   if (&stream == tenant.home) tenant.used_at_home.store(true, std::memory_order_relaxed);
-  tenant.note_use(kOp, stream);
+  if (&stream != tenant.home || stream.capture() != nullptr) tenant.note_use(kOp, stream);
 }
 
 void CachingAllocator::note_use(const char* op, const Memory& memory, StreamState& stream) {

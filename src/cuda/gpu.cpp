@@ -46,9 +46,12 @@ Gpu::Gpu(const Site& site)
 Gpu* Gpu::if_used(DeviceIndex index) { return gpus[index].load(std::memory_order_acquire); }
 
 Gpu& Gpu::of(const Site& site) {
-  std::atomic<Gpu*>& slot = gpus[site.device.index()];
-  if (Gpu* gpu = slot.load(std::memory_order_acquire)) return *gpu;
+  Gpu* gpu = if_used(site.device.index());
+  return gpu != nullptr ? *gpu : create(site);
+}
 
+Gpu& Gpu::create(const Site& site) {
+  std::atomic<Gpu*>& slot = gpus[site.device.index()];
   static std::mutex creation;
   const std::scoped_lock lock(creation);
   const DeviceScope scope(site);

@@ -38,6 +38,8 @@ class Gpu {
 
  private:
   explicit Gpu(const Site& site);
+  /// Apart from `of`, which runs for each operand of each call.
+  [[gnu::noinline]] static Gpu& create(const Site& site);
   StreamState& add_stream(const char* op, bool legacy, StreamState::Role role = StreamState::Role::kOrdinary);
 
   Device device_;

@@ -180,14 +180,14 @@ void JoinPlanner::plan_mixed(const JoinBatch& batch, Mixed& plan, LargestPartTab
   uint32_t* ends = table.words;
   uint32_t* record = ends + batch.parts.size();
   int64_t end = 0;
-  layout.equal_lengths = true;
+  bool equal_lengths = true;
+  const int64_t joined_size = merged[joined].size;
   for (const JoinPart& part : batch.parts) {
     const auto stride = [&](int dim) {
       return static_cast<uint32_t>(stride_of(part, merged[dim]) * bytes_of(part.dtype) << words_log2(dim));
     };
     const auto address = reinterpret_cast<uintptr_t>(part.data);
-    layout.equal_lengths &= part.length == batch.parts[0].length;
-    *ends++ = static_cast<uint32_t>(end += merged[joined].size * part.length >> words_log2(joined));
+    *ends++ = static_cast<uint32_t>(end += joined_size * part.length >> words_log2(joined));
     *record++ = static_cast<uint32_t>(address);
     *record++ = static_cast<uint32_t>(address >> 32);
     *record++ = static_cast<uint32_t>(part.dtype);
@@ -195,11 +195,13 @@ void JoinPlanner::plan_mixed(const JoinBatch& batch, Mixed& plan, LargestPartTab
       for (int dim = 0; dim < rank; ++dim, ++record) *record = record[-(JoinLayout::kStrideWords + rank)];
       continue;
     }
+    equal_lengths &= part.length == batch.parts[0].length;
     *record++ = stride(joined);
     for (int dim = 0; dim < rank; ++dim) {
       if (dim != joined) *record++ = stride(dim);
     }
   }
+  layout.equal_lengths = equal_lengths;
   plan.table_words = record - table.words;
   layout.parts = static_cast<uint32_t>(batch.parts.size());
   layout.length = kernels::Divider(table.words[0]);
