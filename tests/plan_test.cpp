@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "src/core/program.h"
+#include "src/cuda/lookahead_plan.h"
 #include "src/cuda/map_plan.h"
 #include "src/cuda/random_plan.h"
 #include "src/cuda/reduce_plan.h"
@@ -273,6 +274,29 @@ TEST_CASE("a loop's pieces fit 32 bits, and together are the loop", "[plan]") {
     });
     CHECK(count == count_of(sizes));
   }
+}
+
+TEST_CASE("a lookahead stays inside its input, and leaves out little of it", "[plan]") {
+  Random random(6);
+  const auto plan = [](Address start, int64_t rows, int64_t row_stride, int64_t blocks) {
+    return cuda::plan_lookahead(reinterpret_cast<const char*>(start), 2, {{1000, 2}, {rows, row_stride}}, blocks);
+  };
+  for (int round = 0; round < 1000; ++round) {
+    const Address start = 2 * random_between(1, 1000, random);
+    const int64_t rows = random_between(21000, int64_t{1} << (15 + round % 11), random);
+    const int64_t row_stride = 2 * random_between(1000, 1100, random);
+    const int64_t blocks = rows * random_between(1, 100, random) / 20;
+    const kernels::Lookahead ahead = plan(start, rows, row_stride, blocks);
+    CAPTURE(start, rows, row_stride, blocks);
+    REQUIRE((ahead.blocks > 0 && ahead.blocks <= blocks));
+    CHECK((address_of(ahead.first) | ahead.bytes) % kernels::kVectorBytes == 0);
+    CHECK(std::abs(address_of(ahead.first) - start - cuda::kBytesAhead) < kernels::kVectorBytes);
+    const auto end = static_cast<Address>(address_of(ahead.first) + ahead.offset_of(ahead.blocks - 1) + ahead.bytes);
+    const int64_t left_out = start + (rows - 1) * row_stride + 2000 - end;
+    CHECK((left_out >= 0 && left_out < ahead.bytes + kernels::kVectorBytes));
+  }
+  for (const int64_t row_stride : {0, 1998, 4000}) CHECK(plan(16, 1 << 20, row_stride, 1 << 16).blocks == 0);
+  CHECK(plan(16, 20000, 2000, 1000).blocks == 0);
 }
 
 TEST_CASE("draw plans give each element its logical position once", "[plan]") {

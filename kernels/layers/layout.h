@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/indexer.h"
+#include "kernels/common/lookahead.h"
 #include "kernels/math/normalise.h"
 
 namespace tensor::kernels {
@@ -27,6 +28,7 @@ struct NormaliseLayout {
   bool whole;
   /// Whether lines that are not aligned are read as vectors all the same.
   bool ragged;
+  Lookahead lookahead;
 };
 
 }  // namespace tensor::kernels

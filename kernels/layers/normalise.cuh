@@ -242,6 +242,7 @@ template <math::Normalisation Kind, class T>
 __global__ void __launch_bounds__(kMostBlockThreads, 1)
     normalise_lines(const __grid_constant__ NormaliseLayout layout) {
   constexpr int kWidth = kVectorBytes / sizeof(T);
+  layout.lookahead.prefetch();
   if (layout.ragged) {
     if constexpr (math::is_softmax(Kind)) normalise<Kind, HeldLine<T, kWidth, true, true>>(layout);
   } else if (layout.vectors) {

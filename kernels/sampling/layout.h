@@ -4,6 +4,7 @@
 
 #include "kernels/common/fault.h"
 #include "kernels/common/indexer.h"
+#include "kernels/common/lookahead.h"
 #include "kernels/math/tokens.h"
 #include "kernels/math/weights.h"
 
@@ -25,6 +26,8 @@ struct WeightsLayout {
   Divider chunks;
   uint32_t groups_per_chunk;
   double* running;
+  /// For rows of one chunk.
+  Lookahead lookahead;
 };
 
 struct FinishersLayout {

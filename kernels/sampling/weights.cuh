@@ -67,6 +67,7 @@ __global__ void __launch_bounds__(kMostWeightThreads, 2) draw_on_chip(const __gr
   const int64_t number = int64_t{rows_before} * layout.team.quotient(blockDim.x) + row_in_block;
 
   wait_for_earlier_kernels();
+  layout.lookahead.prefetch();
   const WeightRow<T> row(layout, min(number, layout.rows.rows - 1));
   const double sum = row.sum(member);
   running[threadIdx.x] = team > kWarpThreads ? block_prefix_sum(sum) : warp_prefix_sum(sum, team);

@@ -3,6 +3,7 @@
 // A scan's operands are rows of columns, and each column starts again every `length` rows. Strides are in bytes.
 
 #include "kernels/common/indexer.h"
+#include "kernels/common/lookahead.h"
 #include "tensor/dtype.h"
 
 namespace tensor::kernels {
@@ -71,6 +72,7 @@ struct ScanLayout {
   ScalarType input_dtype;
   bool loads_vectors;
   bool stores_vectors;
+  Lookahead lookahead;
 };
 
 /// Goes down one column of the input in equal steps, without dividing.

@@ -69,6 +69,7 @@ __global__ void __launch_bounds__(kBlockThreads,
   const WarpStage<int64_t, kRows, OneColumn> positions(layout, shared + kBlockWarps * Stage::kBytes);
 
   wait_for_earlier_kernels();
+  layout.lookahead.prefetch();
   values.load(warp_row, first_column);
   Runner runner({}, position, layout.length.divisor());
   const bool starts = runner.rows_left < kRows;

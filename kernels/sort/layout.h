@@ -3,6 +3,7 @@
 // The arguments of the sorting and selecting kernels.
 
 #include "kernels/common/indexer.h"
+#include "kernels/common/lookahead.h"
 #include "kernels/math/ordering.h"
 
 namespace tensor::kernels {
@@ -80,14 +81,15 @@ struct SweepLayout {
   uint32_t* positions[2];
 };
 
-/// Finds the mode of sorted rows, whose labels are their positions.
+/// Finds the mode of rows whose keys have been swept.
 struct RunsOfRowsLayout {
   static constexpr int kPerThread = 16;
 
-  SortRows rows;
+  SweepLayout swept;
   Divider blocks_per_row;
-  /// Zeroed, and one for each row.
+  /// Zeroed, and one for each row: its longest run, and the last position of that run's key.
   math::Run* longest;
+  uint32_t* last_positions;
 };
 
 /// The most keys that a thread of a selection holds.
@@ -114,6 +116,7 @@ struct SelectLayout {
   bool loads_vectors;
   /// What a row's chunks give together.
   uint32_t kept_per_row;
+  Lookahead lookahead;
 };
 
 /// A selection that all the chunks of a row make together, with one launch for each digit.

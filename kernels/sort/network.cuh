@@ -177,7 +177,7 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(sizeof(Bits) ==
 #pragma unroll 4
   for (uint32_t place = threadIdx.x; place < sorted.row_count * rows.count; place += kBlockThreads) {
     const auto [row, rank] = layout.count.divide(place);
-    const NetworkEntry<Bits>& entry = sorted.at(row, rows.first + rank);
+    const NetworkEntry<Bits>& entry = sorted.at(row, rank);
     write_result<Bits>(rows, sorted.first_row + row, sorted.first_row * rows.count + place, entry.key(),
                        entry.position());
   }

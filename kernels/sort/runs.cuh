@@ -1,19 +1,28 @@
 #pragma once
 
-// The mode of long sorted rows. A thread owns the runs that end in a few consecutive ranks.
+// The mode of long rows, from their sorted keys. One position is wanted, so searching the input for it afterwards costs
+// less than moving them all with the keys.
 
-#include "kernels/sort/rows.cuh"
+#include "kernels/common/block.cuh"
+#include "kernels/sort/sweep.cuh"
 
 namespace tensor::kernels {
 
 template <class Bits>
+TENSOR_INLINE const Bits* sorted_keys(const SweepLayout& swept, uint32_t row) {
+  const int done = passes_done(swept, varying_bits(swept));
+  return reinterpret_cast<const Bits*>(swept.keys[(done - 1) % 2]) + int64_t{row} * swept.rows.length;
+}
+
+/// A thread owns the runs that end in a few consecutive ranks.
+template <class Bits>
 __global__ void __launch_bounds__(kBlockThreads) find_longest_runs(const __grid_constant__ RunsOfRowsLayout layout) {
-  const SortRows& rows = layout.rows;
+  const SortRows& rows = layout.swept.rows;
   const auto [row, part] = layout.blocks_per_row.divide(blockIdx.x);
   const uint32_t first = (part * kBlockThreads + threadIdx.x) * RunsOfRowsLayout::kPerThread;
-  const auto* sorted = reinterpret_cast<const Bits*>(rows.input + row * rows.row_stride);
   wait_for_earlier_kernels();
-  const auto key_at = [&](uint32_t rank) { return rows.ordering.key_of(sorted[rank]); };
+  const Bits* sorted = sorted_keys<Bits>(layout.swept, row);
+  const auto key_at = [&](uint32_t rank) -> KeyOf<Bits> { return sorted[rank]; };
   const math::Run run = longest_in_team(
       math::longest_run(key_at, first, min(first + RunsOfRowsLayout::kPerThread, rows.length), rows.length),
       kWarpThreads);
@@ -22,11 +31,33 @@ __global__ void __launch_bounds__(kBlockThreads) find_longest_runs(const __grid_
     atomicMax(longest, run.order);
 }
 
+/// Blocks take a row's parts from its end, so most find that a later position is known and read nothing.
 template <class Bits>
-__global__ void __launch_bounds__(kBlockThreads) write_longest_runs(const __grid_constant__ RunsOfRowsLayout layout) {
+__global__ void __launch_bounds__(kBlockThreads) find_last_positions(const __grid_constant__ RunsOfRowsLayout layout) {
+  constexpr int kItems = RunsOfRowsLayout::kPerThread;
+  const SortRows& rows = layout.swept.rows;
+  const auto [row, from_end] = layout.blocks_per_row.divide(blockIdx.x);
+  const uint32_t start = (layout.blocks_per_row.divisor() - 1 - from_end) * kItems * kBlockThreads;
+  const uint32_t first = start + threadIdx.x;
+  uint32_t* known = &layout.last_positions[row];
+  wait_for_earlier_kernels();
+  if (__any_sync(kAllLanes, *static_cast<volatile uint32_t*>(known) >= start + kItems * kBlockThreads)) return;
+  const KeyOf<Bits> mode = sorted_keys<Bits>(layout.swept, row)[layout.longest[row].last()];
+  const int count = count_below(first, std::countr_zero<unsigned>(kBlockThreads), rows.length);
+  KeyOf<Bits> keys[kItems];
+  load_keys<Bits>(rows, row, first, kBlockThreads, count, keys);
+  uint32_t last = 0;
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) last = i < count && keys[i] == mode ? first + i * kBlockThreads : last;
+  last = warp_max(last);
+  if (lane_number() == 0 && last > 0) atomicMax(known, last);
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kBlockThreads) write_modes(const __grid_constant__ RunsOfRowsLayout layout) {
   const int64_t row = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   wait_for_earlier_kernels();
-  if (row < layout.rows.rows) copy_result<Bits>(layout.rows, row, row, layout.longest[row].last());
+  if (row < layout.swept.rows.rows) copy_result<Bits>(layout.swept.rows, row, row, layout.last_positions[row]);
 }
 
 }  // namespace tensor::kernels

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
   __syncthreads();
 
   wait_for_earlier_kernels();
+  layout.lookahead.prefetch();
   const Chunk<Bits> chunk(layout, row, number);
   if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
   Selected state = start_selecting<Bits>(rows, 0);

@@ -85,7 +85,18 @@ TENSOR_INLINE uint32_t start_in_row(const uint32_t* counts) {
   return warp_sum(lower) + warp_prefix_sum(counts[threadIdx.x]) - counts[threadIdx.x];
 }
 
-template <class Bits>
+/// The digits that some row's keys differ in. There is always one.
+TENSOR_INLINE uint64_t varying_bits(const SweepLayout& layout) { return max(*layout.varying, uint64_t{1}); }
+
+/// How many of the launches before the layout's own have moved the keys.
+TENSOR_INLINE int passes_done(const SweepLayout& layout, uint64_t varying) {
+  int done = 0;
+  for (int pass = 0; pass < layout.pass; ++pass) done += digit_of(varying, pass * kDigitBits) != 0 ? 1 : 0;
+  return done;
+}
+
+/// Without Positions there are no results, and the sorted keys stay in a buffer.
+template <class Bits, bool Positions>
 __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_constant__ SweepLayout layout) {
   using Key = KeyOf<Bits>;
   constexpr int kItems = radix_items(sizeof(Bits));
@@ -104,10 +115,9 @@ __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_co
   const int shift = layout.pass * kDigitBits;
 
   wait_for_earlier_kernels();
-  const uint64_t varying = max(*layout.varying, uint64_t{1});
+  const uint64_t varying = varying_bits(layout);
   if (digit_of(varying, shift) == 0) return;
-  int done = 0;
-  for (int pass = 0; pass < layout.pass; ++pass) done += digit_of(varying, pass * kDigitBits) != 0 ? 1 : 0;
+  const int done = passes_done(layout, varying);
 
   Key keys[kItems];
   if (done == 0) {
@@ -134,7 +144,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_co
   const uint32_t* source = layout.positions[(done + 1) % 2] + row_start + first;
 #pragma unroll
   for (int i = 0; i < kItems; ++i)
-    positions[i] = done > 0 && i < count ? source[i * kWarpThreads] : first + i * kWarpThreads;
+    positions[i] = Positions && done > 0 && i < count ? source[i * kWarpThreads] : first + i * kWarpThreads;
   if (threadIdx.x < kDigits) {
     const uint32_t start = number > 0
                                ? status.sum_earlier()
@@ -144,7 +154,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_co
   }
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    if (i < tile.items) sorted_positions[places[i]] = positions[i];
+    if (Positions && i < tile.items) sorted_positions[places[i]] = positions[i];
   }
   __syncthreads();
 
@@ -153,15 +163,15 @@ __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_co
 #pragma unroll 4
     for (uint32_t place = threadIdx.x; place < size; place += blockDim.x) {
       const Bits key = sorted_keys[place];
-      send(place + moves[digit_of(key, shift)], key, sorted_positions[place]);
+      send(place + moves[digit_of(key, shift)], key, Positions ? sorted_positions[place] : 0);
     }
   };
-  if (varying >> shift >= kDigits) {
+  if (!Positions || varying >> shift >= kDigits) {
     Bits* keys_out = reinterpret_cast<Bits*>(layout.keys[done % 2]) + row_start;
     uint32_t* positions_out = layout.positions[done % 2] + row_start;
     return for_each_key([&](uint32_t rank, Bits key, uint32_t position) {
       keys_out[rank] = key;
-      positions_out[rank] = position;
+      if (Positions) positions_out[rank] = position;
     });
   }
   for_each_key([&](uint32_t rank, Bits key, uint32_t position) {

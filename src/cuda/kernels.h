@@ -88,8 +88,10 @@ struct SortKernels {
   const void* block;
   const void* count_digits;
   const void* sweep;
+  const void* sweep_keys;
   const void* find_runs;
-  const void* write_runs;
+  const void* find_positions;
+  const void* write_modes;
   const void* search;
 };
 

@@ -1,5 +1,6 @@
 #include "kernels/layers/layout.h"
 #include "src/cuda/backend.h"
+#include "src/cuda/lookahead_plan.h"
 #include "src/cuda/matrix_kernels.h"
 #include "src/cuda/queue.h"
 #include "src/cuda/walk_plan.h"
@@ -57,12 +58,19 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
   const int64_t block = std::max<int64_t>(group, kBlockThreads / 2);
 
   const int64_t across = ceil_div(lines.inner, width);
-  const kernels::NormaliseLayout layout{
+  kernels::NormaliseLayout layout{
       lines,   lines.outer * across, kernels::WideDivider(across),    log2_of(width), log2_of(group),
-      vectors, half_vectors,         members * width <= most_threads, ragged};
+      vectors, half_vectors,         members * width <= most_threads, ragged,         {}};
+  const int64_t blocks = ceil_div(layout.strips, block / group) * cluster;
+  // The strips that lie side by side take their lines out of the order of memory.
+  if (lines.length * lines.line_stride * bytes <= kBytesAhead / 2) {
+    layout.lookahead = plan_lookahead(
+        lines.input, bytes,
+        {{lines.inner, bytes}, {lines.length, lines.line_stride * bytes}, {lines.outer, lines.outer_stride * bytes}},
+        blocks);
+  }
   const int64_t partial_bytes = 2 * block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
-  queue.launch(normalise_kernel(kind, dtype),
-               {ceil_div(layout.strips, block / group) * cluster, 1, partial_bytes, block, cluster}, layout);
+  queue.launch(normalise_kernel(kind, dtype), {blocks, 1, partial_bytes, block, cluster}, layout);
 }
 
 void CudaBackend::pool(const Site& site, ScalarType dtype, const math::Pooling& pooling) {

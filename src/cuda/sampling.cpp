@@ -1,5 +1,6 @@
 #include "kernels/sampling/layout.h"
 #include "src/cuda/backend.h"
+#include "src/cuda/lookahead_plan.h"
 #include "src/cuda/queue.h"
 #include "src/cuda/random_kernels.h"
 #include "src/cuda/walk_plan.h"
@@ -22,16 +23,20 @@ Divider parts_for(const WeightsLayout& layout, int64_t threads) {
   return Divider(std::min(ceil_div(layout.rows.count, threads), ceil_div(2 * kBlocksToFillGpu, layout.rows.rows)));
 }
 
-void draw_on_chip(const Queue& queue, const WeightKernels& compiled, WeightsLayout layout) {
+void draw_on_chip(const Queue& queue, ScalarType dtype, WeightsLayout layout) {
   const int64_t team = threads_for(std::max(layout.groups, std::min<int64_t>(layout.rows.count, kBlockThreads)));
   const int64_t threads = team > kWarpThreads ? team : 4 * kWarpThreads;
   layout.team = Divider(team);
   layout.parts = parts_for(layout, team);
-  queue.launch(compiled.on_chip, {ceil_div(layout.rows.rows, threads / team) * layout.parts.divisor(), 1, 0, threads},
-               layout);
+  const math::WeightedRows& rows = layout.rows;
+  const int64_t blocks = ceil_div(rows.rows, threads / team) * layout.parts.divisor();
+  const auto bytes = static_cast<int64_t>(elementSize(dtype));
+  layout.lookahead = plan_lookahead(rows.weights, bytes, {{rows.length, bytes}, {rows.rows, rows.row_stride}}, blocks);
+  queue.launch(weight_kernels(dtype).on_chip, {blocks, 1, 0, threads}, layout);
 }
 
-void draw_from_chunks(const Queue& queue, const WeightKernels& compiled, WeightsLayout layout) {
+void draw_from_chunks(const Queue& queue, ScalarType dtype, WeightsLayout layout) {
+  const WeightKernels compiled = weight_kernels(dtype);
   const int64_t rows = layout.rows.rows;
   const Memory running = queue.allocate(rows * layout.groups * static_cast<int64_t>(sizeof(double)));
   layout.running = reinterpret_cast<double*>(running.data());
@@ -65,10 +70,9 @@ Grid plan_tokens(const math::TokenRows& rows, int64_t most_cluster) {
 void CudaBackend::choose(const Site& site, const ChoiceCall& call) {
   const Queue queue(site);
   const WeightsLayout layout{
-      call.rows, call.source, queue.fault_channel(), ceil_div(call.rows.length, math::kWeightGroup), {}, {}, {},
-      0,         nullptr};
-  (layout.groups <= kernels::kMostWeightThreads ? draw_on_chip : draw_from_chunks)(queue, weight_kernels(call.dtype),
-                                                                                   layout);
+      call.rows, call.source, queue.fault_channel(), ceil_div(call.rows.length, math::kWeightGroup), {}, {}, {}, 0,
+      nullptr,   {}};
+  (layout.groups <= kernels::kMostWeightThreads ? draw_on_chip : draw_from_chunks)(queue, call.dtype, layout);
 }
 
 void CudaBackend::check_races(const Site& site, const RaceResults& races) {

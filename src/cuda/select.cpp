@@ -1,4 +1,5 @@
 #include "src/cuda/kernels.h"
+#include "src/cuda/lookahead_plan.h"
 #include "src/cuda/sort.h"
 #include "src/cuda/walk_plan.h"
 
@@ -20,12 +21,19 @@ SelectLayout plan_chunks(const SortJob& job, int64_t threads) {
       (reinterpret_cast<intptr_t>(rows.input) | (rows.rows > 1 ? rows.row_stride : 0)) % kVectorBytes == 0;
   const int64_t others = (rows.length - 1) / length;
   const int64_t kept = others * rows.count + std::min<int64_t>(rows.count, rows.length - others * length);
-  return {rows, Divider(others + 1), static_cast<uint32_t>(length), aligned && rows.element_stride == job.bytes,
-          static_cast<uint32_t>(kept)};
+  return {rows,
+          Divider(others + 1),
+          static_cast<uint32_t>(length),
+          aligned && rows.element_stride == job.bytes,
+          static_cast<uint32_t>(kept),
+          {}};
 }
 
-void select_in_blocks(const Queue& queue, const SelectLayout& layout, int64_t bytes) {
+void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes) {
   const int64_t blocks = layout.rows.rows * layout.chunks_per_row.divisor();
+  const SortRows& rows = layout.rows;
+  layout.lookahead =
+      plan_lookahead(rows.input, bytes, {{rows.length, rows.element_stride}, {rows.rows, rows.row_stride}}, blocks);
   // With few chunks, more threads with fewer keys each finish sooner.
   const int64_t items = blocks < kBlocksToFillGpu / 4 ? 4 : kernels::select_items(bytes);
   const int64_t threads = std::clamp<int64_t>(power_above(ceil_div(layout.chunk_length, items)), kernels::kWarpThreads,
@@ -99,9 +107,19 @@ void select_rows(const Queue& queue, const SortJob& job) {
   };
   const int64_t kept = chunks == nullptr ? job.rows.count : chunks->kept_per_row;
   if (kept == 1) return select(job);
-  const SortStages stages(queue, job, kept);
-  select(stages.first);
-  order_rows(queue, stages.second);
+
+  // What is kept goes to dense rows in scratch memory, and a second step starts from those.
+  const int64_t elements = round_up(job.rows.rows * kept, 2);
+  const Memory scratch = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(int64_t))));
+  SortJob first = job;
+  SortJob second = job;
+  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(scratch.data());
+  second.rows.input = first.rows.values = reinterpret_cast<char*>(first.rows.positions + elements);
+  second.rows.length = static_cast<uint32_t>(kept);
+  second.rows.element_stride = job.bytes;
+  second.rows.row_stride = kept * job.bytes;
+  select(first);
+  order_rows(queue, second);
 }
 
 }  // namespace tensor::cuda

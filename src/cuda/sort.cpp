@@ -38,6 +38,17 @@ bool sort_in_blocks(const Queue& queue, const SortJob& job) {
   return true;
 }
 
+void find_modes(const Queue& queue, const kernels::SweepLayout& swept, const SortKernels& compiled) {
+  const int64_t rows = swept.rows.rows;
+  const Memory zeroed = queue.allocate_filled(rows * static_cast<int64_t>(sizeof(math::Run) + sizeof(uint32_t)), 0);
+  auto* longest = reinterpret_cast<math::Run*>(zeroed.data());
+  const int64_t blocks = ceil_div(swept.rows.length, kernels::RunsOfRowsLayout::kPerThread * kBlockThreads);
+  const kernels::RunsOfRowsLayout layout{swept, Divider(blocks), longest, reinterpret_cast<uint32_t*>(longest + rows)};
+  queue.launch(compiled.find_runs, {rows * blocks}, layout);
+  queue.launch(compiled.find_positions, {rows * blocks}, layout);
+  queue.launch(compiled.write_modes, {ceil_div(rows, kBlockThreads)}, layout);
+}
+
 RadixTile plan_sweep_tile(const Queue& queue, const SortJob& job) {
   // Longer tiles write longer runs of each digit, and two of these fit a multiprocessor's registers.
   constexpr int kWarps = 16;
@@ -66,52 +77,30 @@ void sort_by_sweeps(const Queue& queue, const SortJob& job) {
   layout.statuses = reinterpret_cast<uint64_t*>(zeroed.data() + kAlignment + count_bytes);
   const int64_t elements = round_up(rows.rows * rows.length, kAlignment);
   Memory buffers[2];
-  for (int64_t i = 0; i < std::min<int64_t>(job.bytes - 1, 2); ++i) {
-    buffers[i] = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(uint32_t))));
+  const bool modes = rows.wanted == math::Wanted::kMode;
+  const int64_t position_bytes = modes ? 0 : sizeof(uint32_t);
+  // The last pass writes to the results, unless those are modes.
+  for (int64_t i = 0; i < std::min<int64_t>(job.bytes - (modes ? 0 : 1), 2); ++i) {
+    buffers[i] = queue.allocate(elements * (job.bytes + position_bytes));
     layout.keys[i] = buffers[i].data();
     layout.positions[i] = reinterpret_cast<uint32_t*>(layout.keys[i] + elements * job.bytes);
   }
 
   queue.launch(compiled.count_digits, {rows.rows * counters}, layout);
-  const Grid grid{rows.rows * tiles, 1, layout.tile.shared_bytes(job.bytes, sizeof(uint32_t)),
+  const Grid grid{rows.rows * tiles, 1, layout.tile.shared_bytes(job.bytes, position_bytes),
                   layout.tile.warps * kWarpThreads};
-  for (; layout.pass < job.bytes; ++layout.pass) queue.launch(compiled.sweep, grid, layout);
-}
-
-void find_modes(const Queue& queue, const SortJob& job) {
-  SortStages stages(queue, job, job.rows.length);
-  stages.first.rows.count = job.rows.length;
-  sort_by_sweeps(queue, stages.first);
-  const Memory longest = queue.allocate_filled(job.rows.rows * static_cast<int64_t>(sizeof(math::Run)), 0);
-  const int64_t blocks = ceil_div(job.rows.length, kernels::RunsOfRowsLayout::kPerThread * kBlockThreads);
-  const kernels::RunsOfRowsLayout layout{stages.second.rows, Divider(blocks),
-                                         reinterpret_cast<math::Run*>(longest.data())};
-  const SortKernels compiled = sort_kernels(job.bytes);
-  queue.launch(compiled.find_runs, {job.rows.rows * blocks}, layout);
-  queue.launch(compiled.write_runs, {ceil_div(job.rows.rows, kBlockThreads)}, layout);
+  for (; layout.pass < job.bytes; ++layout.pass)
+    queue.launch(modes ? compiled.sweep_keys : compiled.sweep, grid, layout);
+  if (modes) find_modes(queue, layout, compiled);
 }
 
 }  // namespace
-
-SortStages::SortStages(const Queue& queue, const SortJob& job, int64_t length)
-    : first(job),
-      second(job),
-      memory_(
-          queue.allocate(round_up(job.rows.rows * length, 2) * (job.bytes + static_cast<int64_t>(sizeof(int64_t))))) {
-  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(memory_.data());
-  second.rows.input = first.rows.values =
-      reinterpret_cast<char*>(first.rows.positions + round_up(job.rows.rows * length, 2));
-  second.rows.length = static_cast<uint32_t>(length);
-  second.rows.element_stride = job.bytes;
-  second.rows.row_stride = length * job.bytes;
-}
 
 void order_rows(const Queue& queue, const SortJob& job) {
   if (job.rows.length <= static_cast<uint32_t>(kernels::kMostNetworkLanes * kernels::network_items(job.bytes)))
     return sort_by_network(queue, job);
   if (repays_selecting(job)) return select_rows(queue, job);
-  if (sort_in_blocks(queue, job)) return;
-  job.rows.wanted == math::Wanted::kMode ? find_modes(queue, job) : sort_by_sweeps(queue, job);
+  if (!sort_in_blocks(queue, job)) sort_by_sweeps(queue, job);
 }
 
 void CudaBackend::sort(const Site& site, const SortCall& call) {

@@ -11,18 +11,6 @@ struct SortJob {
   int64_t bytes;
 };
 
-/// A job in two steps: the first writes dense rows of `length` to scratch memory, and the second starts from those.
-class SortStages {
- public:
-  SortStages(const Queue& queue, const SortJob& job, int64_t length);
-
-  SortJob first;
-  SortJob second;
-
- private:
-  Memory memory_;
-};
-
 /// Whether selecting takes the job, and does it faster than sorting whole rows.
 bool repays_selecting(const SortJob& job);
 /// Each of these calls the other for any second step.

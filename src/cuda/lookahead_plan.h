@@ -1,0 +1,23 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "kernels/common/lookahead.h"
+
+namespace tensor::cuda {
+
+/// Nearer, a line is not there in time. At four times this, the cache drops some before they are read.
+inline constexpr int64_t kBytesAhead = 2 << 20;
+
+/// Its stride is in bytes.
+struct InputDim {
+  int64_t size;
+  int64_t stride;
+};
+
+/// For `blocks` that take equal shares of an input in the order of `dims`, the fastest first. There is none unless
+/// that is also the order of memory, with few gaps.
+kernels::Lookahead plan_lookahead(const char* input, int64_t element_bytes, std::initializer_list<InputDim> dims,
+                                  int64_t blocks);
+
+}  // namespace tensor::cuda
