@@ -1,4 +1,4 @@
-// Tensors past 2^31 elements. Each test needs about 5 GB.
+// Tensors past 2^31 elements, or too large for a cache. Each test needs up to 5 GB.
 
 #include "kernels/math/philox.h"
 #include "tests/support/devices.h"
@@ -109,6 +109,19 @@ TEST_CASE("tokens are drawn for over 2^24 rows (cuda)", "[large][cuda]") {
   const Tensor greatest = arange((1 << 24) + 1000, require_cuda()) % 3;
   const Tensor logits = zeros({greatest.numel(), 3}, greatest.device()).scatter_(1, greatest.unsqueeze(1), 1);
   CHECK(sample_logits(logits, 0).equal(greatest));
+}
+
+TEST_CASE("an input that is prefetched gives what its halves do (cuda)", "[large][cuda]") {
+  const std::function<Tensor(const Tensor&)> calls[] = {
+      [](const Tensor& x) { return x.cumsum(1); }, [](const Tensor& x) { return x.softmax(1); },
+      [](const Tensor& x) { return layer_norm(x, {x.size(1)}); },
+      [](const Tensor& x) { return std::get<1>(x.topk(5)); },
+      [](const Tensor& x) { return multinomial((x == 1000).to(kFloat), 1); }};
+  for (const int64_t skipped : {0, 1}) {
+    const Tensor whole = arange(12000 * 1024, require_cuda()).remainder_(1024).to(kFloat).view({-1, 1024});
+    const Tensor x = whole.slice(1, skipped);
+    for (const auto& call : calls) CHECK(call(x).equal(cat({call(x.slice(0, 0, 6000)), call(x.slice(0, 6000))})));
+  }
 }
 
 TEST_ON_DEVICES("a scan of over 2^31 elements", "[large]") {

@@ -145,6 +145,20 @@ TEST_ON_DEVICES("sorting 5000 by 5000 and 2^25 elements", "[large]") {
   for (const int64_t dim : {0, 1}) check_by_properties(x.narrow(0, 0, 5000 * 5000).view({5000, 5000}), dim, dim == 0);
 }
 
+TEST_ON_DEVICES("topk of rows so long that their first chunks bound the later ones", "[large]") {
+  constexpr int64_t kLength = 1057 * 8192;
+  const Tensor random = scrambled(2 * kLength, device).view({2, kLength});
+  const Tensor rising = arange(kLength, device).expand({2, kLength});
+  for (const Tensor& rows : {random, random.to(kHalf), random.to(kDouble), random.div(1e4).floor_().to(kChar), rising,
+                             rising.div(5000, "floor").to(kShort), random.narrow(1, 1, kLength - 8190)}) {
+    for (const bool largest : {false, true}) {
+      const Tensor order = rows.argsort(/*stable=*/true, 1, largest);
+      for (const int64_t k : {2, 100, 256, 1000})
+        CHECK(std::get<1>(rows.topk(k, 1, largest)).equal(order.narrow(1, 0, k)));
+    }
+  }
+}
+
 TEST_ON_DEVICES("selecting among over 2^31 elements", "[large]") {
   constexpr int64_t kFar = (int64_t{1} << 31) + 5;
   const Tensor x = zeros({kFar + 4}, dtype(kByte).device(device));

@@ -26,7 +26,7 @@ TENSOR_INLINE int next_shift(const Selected& state) { return max(state.shift - b
 template <class Bits>
 TENSOR_INLINE Selected start_selecting(const SortRows& rows, uint32_t nans) {
   const bool first_nan = rows.wanted == math::Wanted::kMedian && nans > 0;
-  return {0, first_nan ? rows.length - nans : rows.first + rows.count - 1, 8 * sizeof(Bits), false};
+  return {0, first_nan ? rows.length - nans : rows.first + rows.count - 1, 8 * sizeof(Bits), false, false};
 }
 
 /// The whole block calls this, each thread with its bins. The digit is that of the bin which holds the wanted rank.
@@ -49,7 +49,7 @@ TENSOR_INLINE Selected choose_digit(const SortRows& rows, const Selected& state,
     // There is no need to tell keys apart if all of them are taken.
     const int shift = next_shift(state);
     chosen = {state.prefix | uint64_t{digit} << shift, rank, shift,
-              shift == 0 || (rows.count > 1 ? rank + 1 : 1) == count};
+              shift == 0 || (rows.count > 1 ? rank + 1 : 1) == count, false};
   }
   __syncthreads();
   return chosen;
@@ -183,7 +183,7 @@ class Chunk {
   };
   TENSOR_INLINE Classes classify(const Selected& state) const {
     const Range range = range_of(state);
-    const Key highest = range.lowest + range.span;
+    const Key highest = state.open ? ~Key{0} : range.lowest + range.span;
     uint32_t below = 0;
     uint32_t through = 0;
     for_each_key([&](int i, Key key) {

@@ -105,6 +105,8 @@ struct Selected {
   uint32_t rank;
   int32_t shift;
   bool done;
+  /// Whether it is instead among all the keys from `prefix` up.
+  bool open;
 };
 
 struct SelectLayout {
@@ -117,6 +119,8 @@ struct SelectLayout {
   /// What a row's chunks give together.
   uint32_t kept_per_row;
   Lookahead lookahead;
+  /// Null, or zeroed for each row: the complement of a key that `count` of its keys are known not to exceed.
+  uint64_t* bounds;
 };
 
 /// A selection that all the chunks of a row make together, with one launch for each digit.

@@ -7,6 +7,47 @@
 
 namespace tensor::kernels {
 
+/// What the finished chunks of a long row tell the later ones. Most of those have fewer than `count` keys within the
+/// best bound so far, and then keep these and any others, with no digit counted. Which others depends on timing, but
+/// none of them is among the row's first.
+template <class Bits>
+class RowBound {
+ public:
+  TENSOR_INLINE RowBound(const SelectLayout& layout, uint32_t row)
+      : count_(layout.rows.count), complement_(layout.bounds == nullptr ? nullptr : layout.bounds + row) {
+    if (complement_ != nullptr && threadIdx.x == 0) known_ = *static_cast<volatile uint64_t*>(complement_);
+  }
+
+  /// The whole block calls this. It leaves `state` alone unless the bound settles it.
+  TENSOR_INLINE void apply(const Chunk<Bits>& chunk, Selected& state) const {
+    __shared__ uint64_t known;
+    __shared__ uint32_t within;
+    if (complement_ == nullptr || chunk.length() < count_) return;
+    if (threadIdx.x == 0) {
+      known = known_;
+      within = 0;
+    }
+    __syncthreads();
+    if (~known >= kLastKey<Bits>) return;
+    Selected beyond{~known + 1, 0, 0, /*done=*/true, /*open=*/true};
+    const uint32_t in_warp = warp_sum(chunk.tally(beyond) >> 16);
+    if (lane_number() == 0) atomicAdd(&within, in_warp);
+    __syncthreads();
+    beyond.rank = count_ - within - 1;
+    if (within < count_) state = beyond;
+  }
+
+  TENSOR_INLINE void tighten(const Chunk<Bits>& chunk, const Selected& state) const {
+    if (complement_ == nullptr || threadIdx.x != 0 || chunk.length() < count_ || state.open) return;
+    atomicMax(reinterpret_cast<unsigned long long*>(complement_), ~(state.prefix + ((uint64_t{1} << state.shift) - 1)));
+  }
+
+ private:
+  uint32_t count_;
+  uint64_t* complement_;
+  uint64_t known_ = 0;
+};
+
 template <class Bits>
 __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const __grid_constant__ SelectLayout layout) {
   extern __shared__ __align__(kVectorBytes) char shared[];
@@ -20,9 +61,11 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
 
   wait_for_earlier_kernels();
   layout.lookahead.prefetch();
+  const RowBound<Bits> bound(layout, row);
   const Chunk<Bits> chunk(layout, row, number);
   if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
   Selected state = start_selecting<Bits>(rows, 0);
+  bound.apply(chunk, state);
   for (bool first = true; !state.done; first = false) {
     chunk.count_digits(state, reinterpret_cast<uint32_t*>(shared));
     __syncthreads();
@@ -32,6 +75,7 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
     if (first) state.rank = min(start_selecting<Bits>(rows, all_nans).rank, chunk.length() - 1);
     state = choose_digit(rows, state, bins);
   }
+  bound.tighten(chunk, state);
   // The bins have room to list half of what the threads can hold, and no more is ever selected.
   chunk.write_chosen(state, int64_t{row} * layout.kept_per_row + number * rows.count, 0, 0,
                      reinterpret_cast<uint16_t*>(shared));

@@ -26,7 +26,8 @@ SelectLayout plan_chunks(const SortJob& job, int64_t threads) {
           static_cast<uint32_t>(length),
           aligned && rows.element_stride == job.bytes,
           static_cast<uint32_t>(kept),
-          {}};
+          {},
+          nullptr};
 }
 
 void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes) {
@@ -34,6 +35,11 @@ void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes) {
   const SortRows& rows = layout.rows;
   layout.lookahead =
       plan_lookahead(rows.input, bytes, {{rows.length, rows.element_stride}, {rows.rows, rows.row_stride}}, blocks);
+  // In a shorter row, nearly all the chunks start before any has finished.
+  Memory bounds;
+  if (layout.chunks_per_row.divisor() > kBlocksToFillGpu && rows.count > 1)
+    bounds = queue.allocate_filled(rows.rows * static_cast<int64_t>(sizeof(uint64_t)), 0);
+  layout.bounds = reinterpret_cast<uint64_t*>(bounds.data());
   // With few chunks, more threads with fewer keys each finish sooner.
   const int64_t items = blocks < kBlocksToFillGpu / 4 ? 4 : kernels::select_items(bytes);
   const int64_t threads = std::clamp<int64_t>(power_above(ceil_div(layout.chunk_length, items)), kernels::kWarpThreads,
