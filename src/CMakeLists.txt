@@ -13,6 +13,10 @@ tensor_library_options(tensor)
 target_include_directories(tensor INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 tensor_public_library(tensor tensor)
+# Parsing this is half the time of a usual source. A compiler cache saves more, and would pass over those that used it.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/core/tensor_impl.h>)
+endif()
 tensor_link_dependency(tensor tensor_openmp ${OpenMP_CXX_FLAGS})
 tensor_link_dependency(tensor Threads::Threads -pthread)
 tensor_link_dependency(tensor LAPACK::LAPACK ${LAPACK_LIBRARIES})
