@@ -6,7 +6,6 @@
 
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
-#include "src/cpu/typed.h"
 
 namespace tensor::cpu {
 namespace {

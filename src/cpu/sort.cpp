@@ -1,4 +1,4 @@
-// Threads take whole rows, and short ones side by side. Where those are too few, they cut each row into buckets between
+// Threads take whole rows, and short ones side by side. Where rows are too few, they cut each into buckets between
 // sampled entries, and sort only the buckets that hold a wanted rank.
 
 #include <atomic>

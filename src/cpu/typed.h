@@ -31,9 +31,6 @@ void with_running_type(ScalarType dtype, const Body& body) {
                      body);
 }
 
-/// A choice that no compiler turns into a branch.
-inline int64_t either(bool condition, int64_t yes, int64_t no) { return no ^ ((yes ^ no) & -int64_t{condition}); }
-
 /// Memory holds elements of other types than the words that move them.
 template <class T>
 T load(const char* address) {

@@ -6,7 +6,7 @@
 
 namespace tensor::cuda {
 
-/// Nearer, a line is not there in time. At four times this, the cache drops some before they are read.
+/// From 1 to 3 MB do equally well on an H100, and 8 MB is often slower than asking for nothing.
 inline constexpr int64_t kBytesAhead = 2 << 20;
 
 /// Its stride is in bytes.
