@@ -7,7 +7,7 @@
 
 namespace tensor::test {
 
-TEST_CASE("a warp stages each element of its matrices once, in its workspace", "[plan]") {
+TEST_CASE("a crew stages each element of its matrices once, in its workspace", "[plan]") {
   Random random(1);
   char origin = 0;
   for (int round = 0; round < 300; ++round) {
@@ -16,17 +16,19 @@ TEST_CASE("a warp stages each element of its matrices once, in its workspace", "
     const int64_t columns = random_between(1, most, random);
     const bool by_rows = random() % 2 == 0;
     FactorCall call{
-        {math::Method::kQr, rows, columns, std::min(rows, columns), {}}, kFloat, round % 4 == 0 ? 1 << 20 : 50};
+        {math::Method::kQr, rows, columns, std::min(rows, columns), {}}, kFloat, round % 4 < 2 ? 1 << 20 : 50};
     const MatrixBatch input{&origin, rows, columns, 1 << 16, by_rows ? 256 : 4, by_rows ? 4 : 256};
     call.inputs[math::kMatrix] = input;
     REQUIRE(cuda::fits_on_chip(call));
     const cuda::FactorPlan plan = cuda::plan_factorisation(call);
-    const int teams = kernels::kWarpThreads >> plan.layout.team_log2;
-    const int64_t warps = plan.grid.threads / kernels::kWarpThreads;
+    const int teams = plan.crew >> plan.layout.team_log2;
+    const int64_t crews = plan.grid.threads / plan.crew;
     CAPTURE(rows, columns, by_rows, teams, plan.capacity);
-    REQUIRE(plan.grid.blocks * warps * teams >= call.count);
+    REQUIRE(plan.grid.blocks * crews * teams >= call.count);
+    // A crew of several warps waits at its block's barrier.
+    if (plan.crew > kernels::kWarpThreads) REQUIRE(crews == 1);
     REQUIRE(plan.layout.stride >= plan.layout.plan.elements);
-    REQUIRE(plan.grid.shared_bytes == warps * teams * plan.layout.stride * 4);
+    REQUIRE(plan.grid.shared_bytes == crews * teams * plan.layout.stride * 4);
 
     const auto count = static_cast<int>(random_between(1, teams, random));
     const int64_t pitch = plan.layout.plan.slots[math::kMatrix].pitch;
@@ -39,9 +41,9 @@ TEST_CASE("a warp stages each element of its matrices once, in its workspace", "
       expected.emplace((3 + matrix) * input.matrix_step + i * input.row_step + j * input.column_step,
                        matrix * plan.layout.stride + j * pitch + i);
     }
-    for (int lane = 0; lane < kernels::kWarpThreads; ++lane) {
+    for (int lane = 0; lane < plan.crew; ++lane) {
       plan.layout.inputs[math::kMatrix].for_each_element(
-          lane, 3, count, plan.layout.stride, [&](char* address, uint32_t place) {
+          lane, plan.crew, 3, count, plan.layout.stride, [&](char* address, uint32_t place) {
             moved.emplace(reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(&origin), place);
           });
     }
@@ -49,7 +51,7 @@ TEST_CASE("a warp stages each element of its matrices once, in its workspace", "
 
     // Lanes that own a column each reach different banks.
     std::set<int64_t> banks;
-    const int size = kernels::kWarpThreads / teams;
+    const int size = plan.crew / teams;
     for (int lane = 0; lane < kernels::kWarpThreads; ++lane)
       banks.insert((lane / size * plan.layout.stride + lane % size * pitch) % 32);
     REQUIRE(banks.size() == 32);

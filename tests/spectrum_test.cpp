@@ -242,4 +242,18 @@ TEST_CASE("small factorisations have the same bits on both devices", "[linalg][c
   });
 }
 
+TEST_CASE("a matrix has the same factors alone and in a large batch", "[linalg][cuda][sample]") {
+  Trial trial(require_cuda(), 6);
+  const auto results = [](const Tensor& a) -> Tensors {
+    const auto [q, r] = linalg_qr(a);
+    const Tensor factor = linalg_cholesky(a);
+    return {q, r, a.det(), a.inverse(), factor, cholesky_solve(a, factor)};
+  };
+  // Alone it has two warps, and in the batch one.
+  const Tensor a = Problem{kFloat, {}, 35, 35}.place(trial, 1, Symmetry::kDefinite);
+  const Tensors alone = results(a);
+  const Tensors batched = results(a.expand({1100, -1, -1}));
+  for (size_t i = 0; i < alone.size(); ++i) check_array(read(batched[i][-1]), read(alone[i]));
+}
+
 }  // namespace tensor::test

@@ -6,23 +6,27 @@
 
 namespace tensor::kernels {
 
-/// Small blocks pack a multiprocessor's shared memory well, and their warps never meet.
+/// Small blocks pack a multiprocessor's shared memory well.
 inline constexpr int kFactorThreads = 128;
 
 /// The capacities of the kernels in which a thread owns a matrix. Rotations have only the first.
 inline constexpr int kLesserCapacity = 4;
 inline constexpr int kGreaterCapacity = 8;
 
-/// How a warp moves one operand's matrices to or from their workspaces. Lanes follow its faster dimension.
+/// A block of this many threads may be one team, unless the method iterates.
+inline constexpr int kWideTeam = 64;
+
+/// How a crew moves one operand's matrices to or from their workspaces. Lanes follow its faster dimension.
 struct StagedMatrices {
   /// Calls `move(address, place)` for a lane's share of `count` matrices from number `first` on.
   template <class Move>
-  TENSOR_INLINE void for_each_element(int lane, int64_t first, int count, int32_t stride, const Move& move) const {
+  TENSOR_INLINE void for_each_element(int lane, int crew, int64_t first, int count, int32_t stride,
+                                      const Move& move) const {
     if (data == nullptr) return;
     // A lane keeps its position and steps through the matrices, so it divides once for all of them.
     const Divider::Result start = elements.divide(lane);
     if (start.quotient >= side_by_side) return;
-    for (uint32_t position = start.remainder; position < elements.divisor(); position += kWarpThreads) {
+    for (uint32_t position = start.remainder; position < elements.divisor(); position += crew) {
       const Divider::Result at = line.divide(position);
       char* address = data + (first + start.quotient) * matrix_step + at.quotient * steps[1] + at.remainder * steps[0];
       uint32_t place = offset + start.quotient * stride + at.quotient * local_steps[1] + at.remainder * local_steps[0];

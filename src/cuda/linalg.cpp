@@ -18,7 +18,7 @@ void CudaSolvers::factorise(const Site& site, const FactorCall& call) {
   const Queue queue(site);
   FactorPlan plan = plan_factorisation(call);
   plan.layout.faults = queue.fault_channel();
-  queue.launch(factor_kernel(call.method, call.dtype, plan.capacity), plan.grid, plan.layout);
+  queue.launch(factor_kernel(call.method, call.dtype, plan.capacity, plan.crew), plan.grid, plan.layout);
 }
 
 void CudaSolvers::check(const Site& site, const int32_t* statuses, int64_t count, math::FaultKind kind) {

@@ -30,13 +30,15 @@ int64_t team_for(const FactorCall& call, int64_t workspace_bytes) {
   // Its teams cannot keep step.
   if (call.method == Method::kEig) return kWarpThreads;
   const int64_t tasks = math::rotates(call.method) ? call.columns / 2 : std::max(call.columns, call.other_columns);
+  // A second warp repeats the steps that are not shared, which repays only while the GPU has room for it.
+  if (tasks > kWarpThreads && call.count <= kBlocksToFillGpu && !math::iterates(call.method)) return kernels::kWideTeam;
   return std::min<int64_t>(power_above(std::max(tasks, ceil_div(workspace_bytes * kWarpThreads, kWarpBytes))),
                            kWarpThreads);
 }
 
 /// An odd multiple of the team's size keeps the lanes of all teams in different banks.
 int64_t stride_for(int64_t elements, int64_t team) {
-  return team == kWarpThreads ? elements : (ceil_div(elements, team) | 1) * team;
+  return team >= kWarpThreads ? elements : (ceil_div(elements, team) | 1) * team;
 }
 
 kernels::StagedMatrices stage(const MatrixBatch& matrices, const math::WorkspacePlan::Place& place) {
@@ -84,13 +86,14 @@ FactorPlan plan_factorisation(const FactorCall& call) {
   layout.stride = narrow(stride_for(layout.plan.elements, team));
   layout.team_log2 = log2_of(team);
 
-  // A small batch spreads over the multiprocessors, a warp to a block.
+  // A small batch spreads over the multiprocessors, a crew to a block.
   constexpr int64_t kBlockBytes = 24 << 10;
-  const int64_t warps = ceil_div(call.count * team, kWarpThreads);
-  const int64_t warp_bytes = kWarpThreads / team * layout.stride * element_bytes(call);
-  const int64_t block_warps = std::clamp<int64_t>(std::min(kBlockBytes / warp_bytes, warps / kBlocksToFillGpu), 1,
-                                                  kernels::kFactorThreads / kWarpThreads);
-  plan.grid = {ceil_div(warps, block_warps), 1, block_warps * warp_bytes, block_warps * kWarpThreads};
+  plan.crew = std::max<int>(narrow(team), kWarpThreads);
+  const int64_t crews = ceil_div(call.count * team, plan.crew);
+  const int64_t crew_bytes = plan.crew / team * layout.stride * element_bytes(call);
+  const int64_t block_crews = std::clamp<int64_t>(std::min(kBlockBytes / crew_bytes, crews / kBlocksToFillGpu), 1,
+                                                  kernels::kFactorThreads / plan.crew);
+  plan.grid = {ceil_div(crews, block_crews), 1, block_crews * crew_bytes, block_crews * plan.crew};
   return plan;
 }
 

@@ -7,8 +7,9 @@
 namespace tensor::cuda {
 
 struct FactorPlan : Plan<kernels::FactorLayout> {
-  /// That of the kernel.
+  /// Those of the kernel.
   int capacity;
+  int crew;
 };
 
 /// Whether a matrix is small enough for `factorise_on_chip`.

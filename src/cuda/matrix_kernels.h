@@ -18,7 +18,7 @@ struct ProductKernels {
 
 ProductKernels product_kernels(int pairing);
 
-const void* factor_kernel(math::Method method, ScalarType dtype, int capacity);
+const void* factor_kernel(math::Method method, ScalarType dtype, int capacity, int crew);
 const void* status_kernel();
 
 const void* normalise_kernel(math::Normalisation kind, ScalarType dtype);

@@ -26,14 +26,15 @@ struct Rotation {
   /// Written as corrections, since a cosine rounded to 1 would lengthen the vectors each time.
   template <class Team>
   TENSOR_INLINE void apply(const Team& team, Line<T> first, Line<T> second, int length) const {
-    T* __restrict__ xs = first.data;
-    T* __restrict__ ys = second.data;
-    team.each(0, length, [&](int i) {
-      const T x = xs[i * first.step];
-      const T y = ys[i * second.step];
-      xs[i * first.step] = fma(-sine, fma(half_tangent, x, y), x);
-      ys[i * second.step] = fma(sine, fma(-half_tangent, y, x), y);
-    });
+    struct Pair {
+      T x, y;
+    };
+    team.update(
+        0, length, [&](int i) { return Pair{first[i], second[i]}; },
+        [&](int i, Pair old) {
+          first[i] = fma(-sine, fma(half_tangent, old.x, old.y), old.x);
+          second[i] = fma(sine, fma(-half_tangent, old.y, old.x), old.y);
+        });
   }
 
   template <class Team>

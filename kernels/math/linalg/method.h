@@ -32,6 +32,9 @@ inline constexpr int kInputSlots = 2;
 /// Whether it is made of Jacobi's rotations.
 constexpr bool rotates(Method method) { return method == Method::kEigh || method == Method::kSvd; }
 
+/// Whether its steps depend on the matrix's values.
+constexpr bool iterates(Method method) { return rotates(method) || method == Method::kEig; }
+
 /// Pivots are floats in a workspace, and int32 in a result.
 constexpr bool holds_pivots(Method method, int slot) { return method == Method::kLu && slot == kNotes; }
 

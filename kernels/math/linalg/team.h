@@ -1,9 +1,10 @@
 #pragma once
 
-// What the small factorisations are written in. A team works on one matrix: a CPU thread, a GPU thread or some lanes
-// of a warp. All its members run the same code and hold the same local values, and write only inside `share`:
+// What the small factorisations are written in. A team works on one matrix: a CPU thread, or one or more threads of a
+// GPU. All its members run the same code and hold the same local values, and write only inside `share`:
 //
 //   each(first, last, body)           every member takes every index, in order; `each_backward` in reverse
+//   update(first, last, read, write)  as `each` of write(i, read(i)), where no index reads what another writes
 //   share(first, last, body)          each index goes to one member, between two barriers, and no index reads what
 //                                     another writes; `share_rolled` is for bodies too long to unroll
 //   any(flag)                         whether any member, or any team that keeps step with this one, has it set
@@ -34,6 +35,11 @@ struct Solo {
   TENSOR_INLINE static void each_backward(int first, int last, const Body& body) {
     const int end = Capacity == 0 ? last : Capacity;
     each(end - last, end - first, [&](int i) { body(end - 1 - i); });
+  }
+
+  template <class Read, class Write>
+  TENSOR_INLINE static void update(int first, int last, const Read& read, const Write& write) {
+    each(first, last, [&](int i) { write(i, read(i)); });
   }
 
   template <class Body>
@@ -157,10 +163,7 @@ TENSOR_INLINE T less_dot(const Team& team, T start, Line<T> x, Line<T> y, int fi
 /// y -= factor x.
 template <class Team, class T>
 TENSOR_INLINE void subtract_multiple(const Team& team, Line<T> y, T factor, Line<T> x, int first, int last) {
-  // The promise lets a GPU load the next elements before it has stored these.
-  T* __restrict__ target = y.data;
-  const T* __restrict__ source = x.data;
-  team.each(first, last, [&](int i) { target[i * y.step] = fma(-factor, source[i * x.step], target[i * y.step]); });
+  team.update(first, last, [&](int i) { return fma(-factor, x[i], y[i]); }, [&](int i, T value) { y[i] = value; });
 }
 
 /// The first position of the greatest `key(x[i])`. A NaN is taken if there is one.

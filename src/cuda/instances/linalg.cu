@@ -4,9 +4,13 @@
 
 namespace tensor::cuda {
 
-const void* factor_kernel(math::Method method, ScalarType dtype, int capacity) {
+const void* factor_kernel(math::Method method, ScalarType dtype, int capacity, int crew) {
   return look_up(math::FactorTypes(), dtype == kFloat ? 0 : 1, [&]<class T>() {
     return look_up(math::Methods(), static_cast<int>(method), [&]<class Tag>() {
+      if constexpr (!math::iterates(Tag::value)) {
+        if (crew == kernels::kWideTeam)
+          return address_of(kernels::factorise_on_chip<T, Tag::value, 0, kernels::kWideTeam>);
+      }
       if (capacity == 0) return address_of(kernels::factorise_on_chip<T, Tag::value, 0>);
       if constexpr (!math::rotates(Tag::value)) {
         if (capacity == kernels::kGreaterCapacity)
