@@ -26,12 +26,13 @@ void copy(const MapCall& call) {
   const Loop& loop = call.loop;
   const bool fills = loop.data[1] == nullptr;
   const bool converts = !fills && loop.dtypes[1] != call.dtype;
-  if (loop.rank == 1 && !converts) {
+  if (converts ? is_plain_row(loop, loop.dtypes[1], call.dtype) : loop.rank == 1) {
     return parallel_for(loop.numel(), loop.numel(), [&](int64_t first, int64_t last) {
       const auto at = [&](int i) {
-        return Block{loop.data[i] + first * loop.dims[0].strides[i], call.dtype, 0, loop.dims[0].strides[i]};
+        return Block{loop.data[i] + first * loop.dims[0].strides[i], loop.dtypes[i], 0, loop.dims[0].strides[i]};
       };
-      copy_block(at(0), fills ? constant_block(call.numbers[0], call.dtype) : at(1), {1, last - first});
+      (converts ? convert_rows : copy_block)(at(0), fills ? constant_block(call.numbers[0], call.dtype) : at(1),
+                                             {1, last - first});
     });
   }
   const Tiling tiling = plan_blocks(loop, /*buffered=*/converts);
@@ -49,20 +50,29 @@ void copy(const MapCall& call) {
   });
 }
 
+/// Some functions have kernels for 16-bit floats, which serve if nothing else takes part: a number stays a float.
+ScalarType kernel_dtype(const MapCall& call) {
+  const ScalarType computed = math::compute_dtype(call.dtype);
+  for (int operand = 0; operand < call.loop.operands && computed != call.dtype; ++operand) {
+    if (call.loop.data[operand] == nullptr || call.loop.dtypes[operand] != call.dtype) return computed;
+  }
+  return computed == call.dtype || kernels().map(call.function, call.dtype).run != nullptr ? call.dtype : computed;
+}
+
 /// Applies a function to the blocks of one thread.
 class BlockMapper {
  public:
-  BlockMapper(const MapCall& call, const MapKernel& kernel) : call_(call), kernel_(kernel) {}
+  BlockMapper(const MapCall& call, const MapKernel& kernel, ScalarType computed)
+      : call_(call), kernel_(kernel), computed_(computed) {}
 
   void operator()(const Tiling::Tile& tile) {
     const Extent extent = tile.extent();
-    const ScalarType computed = math::compute_dtype(call_.dtype);
     for (int i = 0; i + 1 < call_.loop.operands; ++i) {
       if (call_.loop.data[i + 1] != nullptr) {
-        inputs_[i] = stages_[i + 1].read(tile.block(i + 1), extent, call_.dtype, computed);
+        inputs_[i] = stages_[i + 1].read(tile.block(i + 1), extent, call_.dtype, computed_);
       } else if (extent.numel() > numbers_filled_) {
         inputs_[i] =
-            stages_[i + 1].read(constant_block(call_.numbers[i], computed), {1, extent.numel()}, computed, computed);
+            stages_[i + 1].read(constant_block(call_.numbers[i], computed_), {1, extent.numel()}, computed_, computed_);
       }
     }
     numbers_filled_ = std::max(numbers_filled_, extent.numel());
@@ -72,9 +82,9 @@ class BlockMapper {
     }
 
     const bool predicate = call_.function.signature.predicate;
-    const ScalarType produced = predicate ? kBool : computed;
+    const ScalarType produced = predicate ? kBool : computed_;
     const Block output = tile.block(0);
-    const bool direct = output.dtype == produced && (predicate || computed == call_.dtype) && output.is_dense(extent);
+    const bool direct = output.dtype == produced && (predicate || computed_ == call_.dtype) && output.is_dense(extent);
     kernel_.run(direct ? output.data : stages_[0].buffer(), inputs_, extent.numel(), call_.parameters);
     if (!direct) stages_[0].write(output, extent, stages_[0].buffer(), produced, predicate ? kBool : call_.dtype);
   }
@@ -84,6 +94,7 @@ class BlockMapper {
  private:
   const MapCall& call_;
   const MapKernel& kernel_;
+  ScalarType computed_;
   const Stage stages_[kMaxOperands] = {Stage(0), Stage(1), Stage(2), Stage(3)};
   const void* inputs_[math::kMaxInputs] = {};
   int64_t numbers_filled_ = 0;
@@ -95,7 +106,7 @@ class BlockMapper {
 void CpuBackend::map(const Site& site, const MapCall& call) {
   if (&call.function == &math::kFunction<math::Identity>) return copy(call);
   const Loop& loop = call.loop;
-  const ScalarType computed = math::compute_dtype(call.dtype);
+  const ScalarType computed = kernel_dtype(call);
   const MapKernel kernel = kernels().map(call.function, computed);
   const int64_t work = loop.numel() * (call.function.signature.uses_library ? kLibraryCost : 1);
 
@@ -110,7 +121,7 @@ void CpuBackend::map(const Site& site, const MapCall& call) {
 
   const Tiling tiling = plan_blocks(loop);
   parallel_for(tiling.count(), work + loop.numel(), [&](int64_t first, int64_t last) {
-    BlockMapper mapper(call, kernel);
+    BlockMapper mapper(call, kernel, computed);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) { mapper(tile); });
     if (const std::optional<int64_t> dividend = mapper.fault())
       throw_if_fault(site.op, {math::FaultKind::kDivisionByZero, *dividend});

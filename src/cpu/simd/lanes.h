@@ -2,6 +2,10 @@
 
 // A vector register of floats or doubles, with the operators and functions that formulas are written in.
 
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
 #include <cmath>
 #include <cstring>
 
@@ -20,6 +24,35 @@
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 
+/// The first `count` elements of a vector, and zeros.
+template <class Vector, class T>
+TENSOR_INLINE Vector load_prefix(const T* values, int64_t count) {
+#ifdef __AVX512BW__
+  if (count * sizeof(T) < sizeof(Vector)) {
+    const uint64_t bytes = (uint64_t{1} << count * sizeof(T)) - 1;
+    if constexpr (sizeof(Vector) == 64) return __builtin_bit_cast(Vector, _mm512_maskz_loadu_epi8(bytes, values));
+    if constexpr (sizeof(Vector) == 32) return __builtin_bit_cast(Vector, _mm256_maskz_loadu_epi8(bytes, values));
+  }
+#endif
+  Vector vector{};
+  std::memcpy(&vector, values, count * sizeof(T));
+  return vector;
+}
+
+template <class Vector, class T>
+TENSOR_INLINE void store_prefix(T* values, int64_t count, Vector vector) {
+#ifdef __AVX512BW__
+  if (count * sizeof(T) < sizeof(Vector)) {
+    const uint64_t bytes = (uint64_t{1} << count * sizeof(T)) - 1;
+    if constexpr (sizeof(Vector) == 64)
+      return _mm512_mask_storeu_epi8(values, bytes, __builtin_bit_cast(__m512i, vector));
+    if constexpr (sizeof(Vector) == 32)
+      return _mm256_mask_storeu_epi8(values, bytes, __builtin_bit_cast(__m256i, vector));
+  }
+#endif
+  std::memcpy(static_cast<void*>(values), &vector, count * sizeof(T));
+}
+
 template <class T>
 struct Lanes {
   static constexpr int kCount = TENSOR_FLOAT_LANES * sizeof(float) / sizeof(T);
@@ -33,12 +66,27 @@ struct Lanes {
   explicit Lanes(Value value) : vector(static_cast<T>(value) - Vector{}) {}
 
   /// Lanes past `count` are 0.
-  TENSOR_INLINE static Lanes load(const T* values, int64_t count) {
-    Vector lanes{};
-    std::memcpy(&lanes, values, count * sizeof(T));
-    return lanes;
+  TENSOR_INLINE static Lanes load(const T* values, int64_t count) { return load_prefix<Vector>(values, count); }
+  TENSOR_INLINE void store(T* values, int64_t count) const { store_prefix(values, count, vector); }
+
+#ifdef __F16C__
+  /// Floats to and from float16, by instructions that compilers do not find by themselves. The forms without a mask
+  /// draw a false warning from GCC 12.
+  TENSOR_INLINE static Lanes load(const Half* values, int64_t count) {
+#ifdef __AVX512F__
+    return _mm512_maskz_cvtph_ps(0xFFFF, load_prefix<__m256i>(values, count));
+#else
+    return _mm256_cvtph_ps(load_prefix<__m128i>(values, count));
+#endif
   }
-  TENSOR_INLINE void store(T* values, int64_t count) const { std::memcpy(values, &vector, count * sizeof(T)); }
+  TENSOR_INLINE void store(Half* values, int64_t count) const {
+#ifdef __AVX512F__
+    store_prefix(values, count, _mm512_maskz_cvtps_ph(0xFFFF, vector, _MM_FROUND_TO_NEAREST_INT));
+#else
+    store_prefix(values, count, _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT));
+#endif
+  }
+#endif
 
   /// Calls `step(first, lanes)` on whole vectors of `count` elements, and then on the rest.
   template <class Step>
@@ -49,11 +97,11 @@ struct Lanes {
   }
 
   /// A scalar function applied to each lane. Compilers turn the simple ones into one instruction.
-  template <class Function, class... Others>
-  TENSOR_INLINE Lanes each(const Function& function, Others... others) const {
+  template <class Function, class... Arguments>
+  TENSOR_INLINE static Lanes of(const Function& function, Arguments... arguments) {
     Vector result;
 #pragma omp simd
-    for (int lane = 0; lane < kCount; ++lane) result[lane] = function(vector[lane], others.vector[lane]...);
+    for (int lane = 0; lane < kCount; ++lane) result[lane] = function(arguments.vector[lane]...);
     return result;
   }
 
@@ -74,25 +122,25 @@ struct Lanes {
   friend Lanes select(Mask condition, Lanes a, Lanes b) { return condition ? a.vector : b.vector; }
 
   friend Lanes fabs(Lanes x) {
-    return x.each([](T a) { return std::fabs(a); });
+    return of([](T a) { return std::fabs(a); }, x);
   }
   friend Lanes floor(Lanes x) {
-    return x.each([](T a) { return std::floor(a); });
+    return of([](T a) { return std::floor(a); }, x);
   }
   friend Lanes rint(Lanes x) {
-    return x.each([](T a) { return std::rint(a); });
+    return of([](T a) { return std::rint(a); }, x);
   }
   friend Lanes trunc(Lanes x) {
-    return x.each([](T a) { return std::trunc(a); });
+    return of([](T a) { return std::trunc(a); }, x);
   }
   friend Lanes sqrt(Lanes x) {
-    return x.each([](T a) { return std::sqrt(a); });
+    return of([](T a) { return std::sqrt(a); }, x);
   }
   friend Lanes copysign(Lanes x, Lanes y) {
-    return x.each([](T a, T b) { return std::copysign(a, b); }, y);
+    return of([](T a, T b) { return std::copysign(a, b); }, x, y);
   }
   friend Lanes fma(Lanes x, Lanes y, Lanes z) {
-    return x.each([](T a, T b, T c) { return std::fma(a, b, c); }, y, z);
+    return of([](T a, T b, T c) { return std::fma(a, b, c); }, x, y, z);
   }
   /// Rounded once where an instruction does that, and otherwise twice.
   friend Lanes multiply_add(Lanes x, Lanes y, Lanes z) {
@@ -105,5 +153,10 @@ struct Lanes {
 
   Vector vector;
 };
+
+/// Whether Lanes<float> load and store T, which is another type.
+template <class T>
+inline constexpr bool kLanesConvert =
+    !std::is_same_v<T, float> && requires(const T* values) { Lanes<float>::load(values, 1); };
 
 }  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET

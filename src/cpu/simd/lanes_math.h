@@ -71,7 +71,7 @@ TENSOR_INLINE Lanes<T> recheck_non_finite(Lanes<T> result, const Function& exact
   const auto finite = fabs(result) < Lanes<T>(math::kInfinity<T>);
   if (!Lanes<T>::any(!finite)) [[likely]]
     return result;
-  return select(finite, result, x.each(exact, others...));
+  return select(finite, result, Lanes<T>::of(exact, x, others...));
 }
 
 template <class T>

@@ -34,6 +34,20 @@ struct Loops {
     });
   }
 
+  /// As `plain`, for a type whose conversions the compiler does not vectorise well.
+  static void widened(void* output, const void* const* inputs, int64_t count, const math::Parameters& given) {
+    const math::Parameters parameters = given;
+    const T* const in[] = {static_cast<const T*>(inputs[Input])...};
+    const auto formula = [&](auto... x) __attribute__((always_inline)) {
+      return math::evaluate<Function, float>(parameters, x...);
+    };
+    Lanes<float>::for_each_vector(count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+      (prefetch_ahead(in[Input] + first, 1), ...);
+      Lanes<float>::of(formula, Lanes<float>::load(in[Input] + first, lanes)...)
+          .store(static_cast<T*>(output) + first, lanes);
+    });
+  }
+
   static bool find_fault(const void* const* inputs, int64_t count, int64_t& value) {
     for (int64_t i = 0; i < count; ++i) {
       if (static_cast<const T*>(inputs[1])[i] != 0) continue;
@@ -44,7 +58,9 @@ struct Loops {
   }
 
   static constexpr MapKernel kernel() {
-    if constexpr (Group::kSignature.uses_library && std::is_floating_point_v<T>) {
+    if constexpr (kLanesConvert<T>) {
+      return {widened, nullptr};
+    } else if constexpr (Group::kSignature.uses_library && std::is_floating_point_v<T>) {
       return {by_lanes, nullptr};
     } else if constexpr (math::kFaultsOnZero<Function, T>) {
       return {plain, find_fault};
@@ -73,7 +89,9 @@ void multiply_bytes(void* output, const void* const* inputs, int64_t count, cons
 
 template <class Group, class Function, class T, size_t... Input>
 constexpr MapKernel kernel_for(std::index_sequence<Input...> /*inputs*/) {
-  if constexpr (math::kIsFloat16<T> || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
+  // Arithmetic is so quick that the memory would mostly be idle if 16-bit floats were widened through buffers.
+  constexpr bool kIsArithmetic = !Group::kSignature.uses_library && !Group::kSignature.predicate;
+  if constexpr ((math::kIsFloat16<T> && !kIsArithmetic) || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
     return {};
   } else if constexpr (std::is_same_v<Function, math::Mul> && std::is_integral_v<T> && sizeof(T) == 1) {
     return {multiply_bytes, nullptr};
