@@ -122,9 +122,11 @@ using ShortSortKernel = void (*)(const SortCall& call, const math::Ordering& ord
 
 inline constexpr int64_t kMostLinesAcross = 256;
 
-/// For dense lines and parameters of a compute type. The kernel that goes across takes instead the columns of one dense
-/// matrix, in place, and for log_softmax needs a `spare` one as large.
-using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, void* spare);
+/// Takes the first `count` lines of a compute type, which are dense. The kernel that goes across takes instead the
+/// first along the inner dimension, and needs `room` for their elements, twice over for log_softmax. They may be there
+/// already.
+using NormaliseKernel = void (*)(math::Normalisation kind, const math::NormalisedLines& lines, int64_t count,
+                                 void* room);
 
 /// Factorises matrices `first` to `last` in one workspace, and returns the first fault.
 using FactorKernel = math::Fault (*)(const FactorCall& call, const math::WorkspacePlan& plan, int64_t first,

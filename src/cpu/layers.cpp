@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "src/cpu/backend.h"
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
@@ -6,8 +8,8 @@
 namespace tensor::cpu {
 namespace {
 
-/// Normalises batches of lines, which pass through buffers unless they are dense and of the compute type. In those the
-/// lines are rows, or columns if they go `across`.
+/// Normalises batches of lines, which are the rows of a matrix, or its columns if they go `across`. The matrix passes
+/// through buffers unless it has dense rows of the compute type.
 class LineBatches {
  public:
   LineBatches(const Site& site, math::Normalisation kind, ScalarType dtype, const math::NormalisedLines& lines,
@@ -20,8 +22,8 @@ class LineBatches {
     const bool copies = across || lines.inner > 1;
     const bool converts = dtype != computed_;
     stored_ = room(copies && converts, most_lines, dtype);
-    values_ = room(copies || converts, most_lines, computed_);
-    spare_ = room(across && kind == math::Normalisation::kLogSoftmax, most_lines, computed_);
+    const bool keeps_powers = across && kind == math::Normalisation::kLogSoftmax;
+    values_ = room(copies || converts, keeps_powers ? 2 * most_lines : most_lines, computed_);
     parameters_ = room(converts && !math::is_softmax(kind), 2, computed_);
     char* next = parameters_.data();
     for (const char** parameters : {&lines_.weight, &lines_.bias}) {
@@ -32,24 +34,28 @@ class LineBatches {
   }
 
   /// The blocks have a row for each line.
-  void run(const Block& result, const Block& input, int64_t count) {
-    if (values_.data() == nullptr)
-      return apply(result.data, input.data, count, input.row_stride / input.element_bytes());
+  void run(Block result, Block input, int64_t count) const {
     const Extent extent = across_ ? Extent{lines_.length, count} : Extent{count, lines_.length};
+    if (across_) std::tie(result, input) = std::pair(result.transposed(), input.transposed());
+    const bool dense = across_ ? result.has_dense_rows(extent) && input.has_dense_rows(extent) : lines_.inner == 1;
+    if (dense && dtype_ == computed_) return apply(result, input, count);
     const Block values = dense_block(values_.data(), computed_, extent);
-    transfer(values, across_ ? input.transposed() : input, extent);
-    apply(values.data, values.data, count, lines_.length);
-    transfer(across_ ? result.transposed() : result, values, extent);
+    transfer(values, input, extent);
+    apply(values, values, count);
+    transfer(result, values, extent);
   }
 
  private:
   void transfer(const Block& to, const Block& from, Extent extent) const {
+    // Shorter rows are quicker to copy together than to convert one by one.
+    constexpr int64_t kLongRow = 32;
     if (dtype_ == computed_) return copy_block(to, from, extent);
     const ConvertKernel convert = kernels().convert(to.dtype, from.dtype);
     const Block stored = dense_block(stored_.data(), dtype_, extent);
+    const bool dense_rows = to.has_dense_rows(extent) && from.has_dense_rows(extent);
     if (to.is_dense(extent) && from.is_dense(extent)) {
       convert(to.data, from.data, extent.numel());
-    } else if (stored.data == nullptr) {
+    } else if (stored.data == nullptr || (dense_rows && extent.columns >= kLongRow)) {
       convert_rows(to, from, extent);
     } else if (to.dtype == computed_) {
       copy_block(stored, from, extent);
@@ -60,13 +66,13 @@ class LineBatches {
     }
   }
 
-  void apply(char* result, const char* input, int64_t count, int64_t stride) {
-    lines_.input = input;
-    lines_.result = result;
-    lines_.outer = across_ ? 1 : count;
-    lines_.inner = across_ ? count : 1;
-    lines_.outer_stride = stride;
-    kernels().normalise(computed_, across_)(kind_, lines_, spare_.data());
+  void apply(const Block& result, const Block& input, int64_t count) const {
+    math::NormalisedLines lines = lines_;
+    lines.input = input.data;
+    lines.result = result.data;
+    (across_ ? lines.line_stride : lines.outer_stride) = input.row_stride / input.element_bytes();
+    if (across_) lines.inner = result.row_stride / result.element_bytes();
+    kernels().normalise(computed_, across_)(kind_, lines, count, values_.data());
   }
 
   math::Normalisation kind_;
@@ -76,7 +82,6 @@ class LineBatches {
   bool across_;
   Memory stored_;
   Memory values_;
-  Memory spare_;
   Memory parameters_;
 };
 
@@ -102,15 +107,16 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
   const bool along_outer = lines.inner == 1 || (is_short && lines.inner < std::min(kVectorLanes, lines.outer));
   const int64_t available = along_outer ? lines.outer : lines.inner;
   const bool across = available >= kVectorLanes / 2 && (is_short || !along_outer);
-  // A batch takes whole cache lines of an inner dimension.
-  const int64_t wanted = ceil_div(kBufferElements, lines.length);
-  const int64_t most_lines =
-      std::min(available, across || !along_outer
-                              ? std::min(round_up(wanted, std::max(64 / bytes, kVectorLanes)), kMostLinesAcross)
-                              : wanted);
+  int64_t most_lines = ceil_div(kBufferElements, lines.length);
+  if (across || !along_outer) {
+    // A batch takes whole cache lines of an inner dimension, and then the rest too if that would not fill a vector.
+    most_lines = round_up(most_lines, std::max(64 / bytes, kVectorLanes));
+    most_lines = std::min(available < most_lines + kVectorLanes ? available : most_lines, kMostLinesAcross);
+  }
+  most_lines = std::min(most_lines, available);
   const Tiling tiling(loop, {along_outer ? lines.inner : 1, most_lines}, along_outer ? 1 : 0, along_outer ? 0 : 1);
   parallel_for(tiling.count(), loop.numel() * lines.length * kCost, [&](int64_t first, int64_t last) {
-    LineBatches batches(site, kind, dtype, lines, most_lines, across);
+    const LineBatches batches(site, kind, dtype, lines, most_lines, across);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
       for (int64_t row = 0; row < tile.extent().rows; ++row) {
         const auto block = [&](int operand, int64_t line_stride) {

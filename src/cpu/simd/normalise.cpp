@@ -95,40 +95,43 @@ void standardise(bool centres, const math::NormalisedLines& lines, const T* line
 }
 
 template <class T>
-void normalise(math::Normalisation kind, const math::NormalisedLines& lines, void* /*spare*/) {
+void normalise(math::Normalisation kind, const math::NormalisedLines& lines, int64_t count, void* /*room*/) {
   using enum math::Normalisation;
-  for (int64_t i = 0; i < lines.outer; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     const T* line = reinterpret_cast<const T*>(lines.input) + i * lines.outer_stride;
     T* result = reinterpret_cast<T*>(lines.result) + i * lines.length;
-    (kind == kSoftmax || kind == kLogSoftmax) ? softmax(kind == kLogSoftmax, line, lines.length, result)
-                                              : standardise(kind == kLayerNorm, lines, line, result);
+    math::is_softmax(kind) ? softmax(kind == kLogSoftmax, line, lines.length, result)
+                           : standardise(kind == kLayerNorm, lines, line, result);
   }
 }
 
-/// The columns of a dense matrix, each in a lane of its own.
+/// The columns of a matrix, each in a lane of its own. Between the first pass and the last they lie dense in `room`.
 template <class T>
 class Columns {
  public:
-  explicit Columns(const math::NormalisedLines& lines) : lines_(lines), values_(reinterpret_cast<T*>(lines.result)) {}
+  Columns(const math::NormalisedLines& lines, int64_t count, T* room) : lines_(lines), count_(count), values_(room) {}
 
-  void softmax(bool logarithm, T* spare) const {
+  void softmax(bool logarithm) const {
     T peaks[kMostLinesAcross];
     for_each_line([&](int64_t line) { peaks[line] = -math::kInfinity<T>; });
-    for_each(values_, [&](T value, int64_t line) { peaks[line] = peaks[line] > value ? peaks[line] : value; });
+    read([&](T value, int64_t line) { peaks[line] = peaks[line] > value ? peaks[line] : value; });
     for_each(values_, [&](T& value, int64_t line) { value -= peaks[line]; });
-    T* powers = logarithm ? spare : values_;
-    map_lanes(values_, lines_.length * lines_.inner, powers, [](Lanes<T> value) { return exp(value); });
+    T* powers = logarithm ? values_ + lines_.length * count_ : values_;
+    map_lanes(values_, lines_.length * count_, powers, [](Lanes<T> value) { return exp(value); });
     double sums[kMostLinesAcross];
     sum_each(powers, sums, [](double power) { return power; });
     T factors[kMostLinesAcross];
     for_each_line([&](int64_t line) { factors[line] = static_cast<T>(logarithm ? sums[line] : 1 / sums[line]); });
-    if (!logarithm) return for_each(values_, [&](T& power, int64_t line) { power *= factors[line]; });
-    map_lanes(factors, lines_.inner, factors, [](Lanes<T> sum) { return log(sum); });
-    for_each(values_, [&](T& value, int64_t line) { value -= factors[line]; });
+    if (logarithm) map_lanes(factors, count_, factors, [](Lanes<T> sum) { return log(sum); });
+    for (int64_t row = 0; row < lines_.length; ++row) {
+      logarithm ? write(row, [&](T value, int64_t line) { return value - factors[line]; })
+                : write(row, [&](T power, int64_t line) { return power * factors[line]; });
+    }
   }
 
   void standardise(bool centres) const {
     const math::NormalisedLines lines = lines_;
+    if (reinterpret_cast<const T*>(lines.input) != values_) read([](T /*value*/, int64_t /*line*/) {});
     double sums[kMostLinesAcross];
     if (centres) {
       sum_each(values_, sums, [](double value) { return value; });
@@ -142,23 +145,39 @@ class Columns {
       const T weight = lines.weight != nullptr ? reinterpret_cast<const T*>(lines.weight)[row] : 1;
       // Adding -0 changes no float.
       const T bias = lines.bias != nullptr ? reinterpret_cast<const T*>(lines.bias)[row] : static_cast<T>(-0.0);
-      T* values = values_ + row * lines.inner;
-      for_each_line([&](int64_t line) { values[line] = values[line] * scales[line] * weight + bias; });
+      write(row, [&](T offset, int64_t line) { return offset * scales[line] * weight + bias; });
     }
   }
 
  private:
   template <class Body>
   TENSOR_INLINE void for_each_line(const Body& body) const {
-    const int64_t count = lines_.inner;
+    const int64_t count = count_;
 #pragma omp simd
     for (int64_t line = 0; line < count; ++line) body(line);
   }
 
   template <class Body>
   TENSOR_INLINE void for_each(T* values, const Body& body) const {
-    for (int64_t row = 0; row < lines_.length; ++row, values += lines_.inner)
+    for (int64_t row = 0; row < lines_.length; ++row, values += count_)
       for_each_line([&](int64_t line) { body(values[line], line); });
+  }
+
+  /// As `for_each`, while the values are copied from the input.
+  template <class Body>
+  TENSOR_INLINE void read(const Body& body) const {
+    for (int64_t row = 0; row < lines_.length; ++row) {
+      const T* input = reinterpret_cast<const T*>(lines_.input) + row * lines_.line_stride;
+      T* values = values_ + row * count_;
+      for_each_line([&](int64_t line) { body(values[line] = input[line], line); });
+    }
+  }
+
+  template <class Function>
+  TENSOR_INLINE void write(int64_t row, const Function& function) const {
+    T* results = reinterpret_cast<T*>(lines_.result) + row * lines_.inner;
+    const T* values = values_ + row * count_;
+    for_each_line([&](int64_t line) { results[line] = function(values[line], line); });
   }
 
   template <class Term>
@@ -169,15 +188,15 @@ class Columns {
   }
 
   const math::NormalisedLines& lines_;
+  int64_t count_;
   T* values_;
 };
 
 template <class T>
-void normalise_across(math::Normalisation kind, const math::NormalisedLines& lines, void* spare) {
+void normalise_across(math::Normalisation kind, const math::NormalisedLines& lines, int64_t count, void* room) {
   using enum math::Normalisation;
-  const Columns<T> columns(lines);
-  (kind == kSoftmax || kind == kLogSoftmax) ? columns.softmax(kind == kLogSoftmax, static_cast<T*>(spare))
-                                            : columns.standardise(kind == kLayerNorm);
+  const Columns<T> columns(lines, count, static_cast<T*>(room));
+  math::is_softmax(kind) ? columns.softmax(kind == kLogSoftmax) : columns.standardise(kind == kLayerNorm);
 }
 
 }  // namespace
