@@ -118,6 +118,8 @@ class Backend {
   virtual int64_t drop_repeats(const Site& site, const RepeatsCall& call) = 0;
   virtual void number_runs(const Site& site, const RunsCall& call) = 0;
 
+  /// Whether `sort` had better read rows whose elements are not neighbours where they lie, than have them copied first.
+  virtual bool sorts_strided(int64_t length, int64_t numel) const = 0;
   virtual void sort(const Site& site, const SortCall& call) = 0;
   virtual void search(const Site& site, const SearchCall& call) = 0;
 

@@ -8,6 +8,9 @@ namespace tensor {
 /// Positions along a row take 32 bits, with some room to step past the end.
 inline constexpr int64_t kMaxSortLength = (int64_t{1} << 32) - (1 << 16);
 
+/// The elements of rows this short are read well from anywhere.
+inline constexpr int64_t kShortSortRow = 16;
+
 inline void check_sort_length(const char* op, int64_t length) {
   if (length > kMaxSortLength) fail(op, "cannot order ", length, " elements together; the limit is ", kMaxSortLength);
 }

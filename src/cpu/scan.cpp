@@ -122,7 +122,7 @@ class Scanner {
       if constexpr (Writes) values[in_block] = state.value();
       if constexpr (Writes && math::kGivesPositions<Running>) positions[in_output] = state.where;
     };
-    if (extent.columns == 1) {
+    if (Writes && extent.columns == 1) {
       // A state in registers shortens the chain from one element to the next.
       State state = *states;
       for (int64_t row = 0; row < extent.rows; position = 0) {

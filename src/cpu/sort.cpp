@@ -262,6 +262,12 @@ class SharedSort {
 
 }  // namespace
 
+bool CpuBackend::sorts_strided(int64_t length, int64_t numel) const {
+  // One thread would copy fewer than this, into cache lines that all the others had last.
+  constexpr int64_t kFewElements = 1 << 15;
+  return length <= kShortSortRow || numel < kFewElements;
+}
+
 void CpuBackend::sort(const Site& site, const SortCall& call) {
   constexpr int64_t kLengthWorthSharing = 1 << 16;
   const auto work = [&](int64_t cost) { return std::min(call.rows * call.length, INT64_MAX / cost) * cost; };

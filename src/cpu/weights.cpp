@@ -83,15 +83,16 @@ void choose_from(const Site& site, const ChoiceCall& call) {
       row.accumulate();
       parallel_for(rows.count, rows.count * kCostOfDraw, [&](int64_t from, int64_t to) { row.draw(from, to); });
     };
-    // Only the vector kernels have an instruction that widens float16.
-    const int64_t widened_together = std::is_same_v<T, Half> ? kBufferElements / rows.length : 0;
-    for (; first < last && widened_together == 0; ++first) choose(first, rows.weights_of<T>(first));
-    for (; first < last; first += widened_together) {
+    if constexpr (std::is_same_v<T, Half>) {
+      // Only the vector kernels have an instruction that widens float16.
       const Block block{const_cast<char*>(rows.weights), kHalf, rows.row_stride, sizeof(Half)};
-      const Extent extent{std::min(widened_together, last - first), rows.length};
-      const auto* wide = reinterpret_cast<const float*>(Stage(0).read(block.at(first, 0), extent, kFloat, kFloat));
-      for (int64_t i = 0; i < extent.rows; ++i) choose(first + i, wide + i * rows.length);
+      while (first < last && rows.length <= kBufferElements) {
+        const Extent extent{std::min(kBufferElements / rows.length, last - first), rows.length};
+        const auto* wide = reinterpret_cast<const float*>(Stage(0).read(block.at(first, 0), extent, kFloat, kFloat));
+        for (int64_t i = 0; i < extent.rows; ++i) choose(first++, wide + i * rows.length);
+      }
     }
+    for (; first < last; ++first) choose(first, rows.weights_of<T>(first));
   });
 }
 

@@ -86,6 +86,7 @@ void CachingAllocator::on_use(void* owner) {
   auto& tenant = *static_cast<Tenant*>(owner);
   StreamState& stream = current_state({kOp, tenant.allocator.device_});
   if (&stream == tenant.home) tenant.used_at_home.store(true, std::memory_order_relaxed);
+  // The usual case is decided here, without a call.
   if (&stream != tenant.home || stream.capture() != nullptr) tenant.note_use(kOp, stream);
 }
 

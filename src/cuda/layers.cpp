@@ -62,13 +62,10 @@ void CudaBackend::normalise(const Site& site, math::Normalisation kind, ScalarTy
       lines,   lines.outer * across, kernels::WideDivider(across),    log2_of(width), log2_of(group),
       vectors, half_vectors,         members * width <= most_threads, ragged,         {}};
   const int64_t blocks = ceil_div(layout.strips, block / group) * cluster;
-  // The strips that lie side by side take their lines out of the order of memory.
-  if (lines.length * lines.line_stride * bytes <= kBytesAhead / 2) {
-    layout.lookahead = plan_lookahead(
-        lines.input, bytes,
-        {{lines.inner, bytes}, {lines.length, lines.line_stride * bytes}, {lines.outer, lines.outer_stride * bytes}},
-        blocks);
-  }
+  layout.lookahead = plan_lookahead(
+      lines.input, bytes,
+      {{lines.inner, bytes}, {lines.length, lines.line_stride * bytes}, {lines.outer, lines.outer_stride * bytes}},
+      blocks, lines.length * lines.line_stride * bytes);
   const int64_t partial_bytes = 2 * block / kWarpThreads * width * static_cast<int64_t>(sizeof(double));
   queue.launch(normalise_kernel(kind, dtype), {blocks, 1, partial_bytes, block, cluster}, layout);
 }

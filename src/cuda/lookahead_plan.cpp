@@ -5,10 +5,11 @@
 namespace tensor::cuda {
 
 kernels::Lookahead plan_lookahead(const char* input, int64_t element_bytes, std::initializer_list<InputDim> dims,
-                                  int64_t blocks) {
+                                  int64_t blocks, int64_t band_bytes) {
   using kernels::kVectorBytes;
   // A smaller input may well be in the cache, and then asking only costs time.
   constexpr int64_t kCachedBytes = 40 << 20;
+  if (band_bytes > kBytesAhead / 2) return {};
   int64_t used = element_bytes;
   int64_t span = element_bytes;
   for (const auto& [size, stride] : dims) {

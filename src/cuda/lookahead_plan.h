@@ -16,8 +16,9 @@ struct InputDim {
 };
 
 /// For `blocks` that take equal shares of an input in the order of `dims`, the fastest first. There is none unless
-/// that is also the order of memory, with few gaps.
+/// that is also the order of memory, with few gaps. Blocks that lie side by side may take a band of `band_bytes` out of
+/// order.
 kernels::Lookahead plan_lookahead(const char* input, int64_t element_bytes, std::initializer_list<InputDim> dims,
-                                  int64_t blocks);
+                                  int64_t blocks, int64_t band_bytes = 0);
 
 }  // namespace tensor::cuda

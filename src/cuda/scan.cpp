@@ -63,12 +63,10 @@ void CudaBackend::scan(const Site& site, const ScanCall& call) {
   layout.stores_vectors = has_vectors(call.values, bytes, columns, width, columns * bytes) &&
                           has_vectors(call.positions, bytes, columns, width, columns * bytes);
   const int64_t tiles = ceil_div(layout.rows, height) * strips;
-  // The tiles that lie side by side take their rows out of the order of memory.
-  if (height * layout.row_stride <= kBytesAhead / 2) {
-    layout.lookahead = plan_lookahead(
-        call.input, static_cast<int64_t>(elementSize(call.input_dtype)),
-        {{columns, layout.column_stride}, {length, layout.row_stride}, {scans, layout.scan_stride}}, tiles);
-  }
+  layout.lookahead =
+      plan_lookahead(call.input, static_cast<int64_t>(elementSize(call.input_dtype)),
+                     {{columns, layout.column_stride}, {length, layout.row_stride}, {scans, layout.scan_stride}}, tiles,
+                     height * layout.row_stride);
   Memory totals;
   if (layout.rows > height && height % length != 0)
     totals = queue.allocate_filled(tiles * width * compiled.mailbox_bytes, 0);

@@ -103,6 +103,8 @@ void order_rows(const Queue& queue, const SortJob& job) {
   if (!sort_in_blocks(queue, job)) sort_by_sweeps(queue, job);
 }
 
+bool CudaBackend::sorts_strided(int64_t length, int64_t /*numel*/) const { return length <= kShortSortRow; }
+
 void CudaBackend::sort(const Site& site, const SortCall& call) {
   const Queue queue(site);
   // This many elements at a time keep the numbers of blocks within 31 bits, and the scratch memory bounded.

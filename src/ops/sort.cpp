@@ -96,15 +96,10 @@ class Rows {
     return dims;
   }
 
-  /// Short rows are read from anywhere. Longer ones are first made dense, which a tiled copy does best.
   Tensor as_matrix(IntArrayRef dims) const {
-    constexpr int64_t kShortRow = 16;
-    // One CPU thread would copy fewer than this, into cache lines that all the others had last.
-    constexpr int64_t kFewElements = 1 << 15;
     const Tensor permuted = self_.permute(dims);
-    const bool few = site_.device.is_cpu() && input_.numel() < kFewElements;
-    const bool strided = length_ > kShortRow && !few && permuted.stride(-1) > 1;
-    return (strided ? permuted.contiguous() : permuted).reshape({-1, length_});
+    const bool copies = !backend(site_).sorts_strided(length_, input_.numel()) && permuted.stride(-1) > 1;
+    return (copies ? permuted.contiguous() : permuted).reshape({-1, length_});
   }
 
   Pair run(const Results& results, IntArrayRef sizes, IntArrayRef strides, const Request& request) const {

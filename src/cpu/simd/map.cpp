@@ -8,6 +8,23 @@
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
 
+/// No instruction multiplies bytes. Two at a time, they need none of the shuffles that a compiler widens them with.
+void multiply_bytes(void* output, const void* const* inputs, int64_t count, const math::Parameters& /*parameters*/) {
+  const auto* a = static_cast<const uint8_t*>(inputs[0]);
+  const auto* b = static_cast<const uint8_t*>(inputs[1]);
+  auto* out = static_cast<uint8_t*>(output);
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count / 2; ++i) {
+    uint16_t x;
+    uint16_t y;
+    std::memcpy(&x, a + 2 * i, 2);
+    std::memcpy(&y, b + 2 * i, 2);
+    const auto both = static_cast<uint16_t>((uint32_t{x} * y & 0xFF) | (x & 0xFF00U) * (y >> 8));
+    std::memcpy(out + 2 * i, &both, 2);
+  }
+  if (count % 2 != 0) out[count - 1] = math::Mul::apply(a[count - 1], b[count - 1]);
+}
+
 /// One function's loops over dense arrays of T. `Input` numbers its inputs.
 template <class Group, class Function, class T, size_t... Input>
 struct Loops {
@@ -62,6 +79,8 @@ struct Loops {
       return {widened, nullptr};
     } else if constexpr (Group::kSignature.uses_library && std::is_floating_point_v<T>) {
       return {by_lanes, nullptr};
+    } else if constexpr (std::is_same_v<Function, math::Mul> && std::is_integral_v<T> && sizeof(T) == 1) {
+      return {multiply_bytes, nullptr};
     } else if constexpr (math::kFaultsOnZero<Function, T>) {
       return {plain, find_fault};
     } else {
@@ -70,31 +89,12 @@ struct Loops {
   }
 };
 
-/// No instruction multiplies bytes. Two at a time, they need none of the shuffles that a compiler widens them with.
-void multiply_bytes(void* output, const void* const* inputs, int64_t count, const math::Parameters& /*parameters*/) {
-  const auto* a = static_cast<const uint8_t*>(inputs[0]);
-  const auto* b = static_cast<const uint8_t*>(inputs[1]);
-  auto* out = static_cast<uint8_t*>(output);
-#pragma GCC ivdep
-  for (int64_t i = 0; i < count / 2; ++i) {
-    uint16_t x;
-    uint16_t y;
-    std::memcpy(&x, a + 2 * i, 2);
-    std::memcpy(&y, b + 2 * i, 2);
-    const auto both = static_cast<uint16_t>((uint32_t{x} * y & 0xFF) | (x & 0xFF00U) * (y >> 8));
-    std::memcpy(out + 2 * i, &both, 2);
-  }
-  if (count % 2 != 0) out[count - 1] = math::Mul::apply(a[count - 1], b[count - 1]);
-}
-
 template <class Group, class Function, class T, size_t... Input>
 constexpr MapKernel kernel_for(std::index_sequence<Input...> /*inputs*/) {
   // Arithmetic is so quick that the memory would mostly be idle if 16-bit floats were widened through buffers.
   constexpr bool kIsArithmetic = !Group::kSignature.uses_library && !Group::kSignature.predicate;
   if constexpr ((math::kIsFloat16<T> && !kIsArithmetic) || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
     return {};
-  } else if constexpr (std::is_same_v<Function, math::Mul> && std::is_integral_v<T> && sizeof(T) == 1) {
-    return {multiply_bytes, nullptr};
   } else {
     return Loops<Group, Function, T, Input...>::kernel();
   }
