@@ -60,6 +60,9 @@ void add_nearby() {
   BENCH_CASE("nearby/random_randperm_1000", 0, (ints(kI64, 2, {1})), at::randperm(1000, a.options()));
   BENCH_CASE("nearby/multinomial_one_of_50257_x256_f16", 0, (rand(kF16, {256, 50257})), at::multinomial(a, 1));
   BENCH_CASE("nearby/multinomial_one_of_6_x4m", 0, (rand(kF32, {1 << 22, 6})), at::multinomial(a, 1));
+  BENCH_CASE("nearby/multinomial_distinct_8_of_50257_x256_f16", 0, (rand(kF16, {256, 50257})), at::multinomial(a, 8));
+  BENCH_CASE("nearby/multinomial_distinct_8_of_131072_x1", 0, (rand(kF32, {1, 131072})), at::multinomial(a, 8));
+  BENCH_CASE("nearby/multinomial_distinct_4_of_520_x16384", 0, (rand(kF32, {16384, 520})), at::multinomial(a, 4));
   BENCH_CASE("nearby/multinomial_distinct_4096_of_1m", 0, (rand(kF32, {1 << 20})), at::multinomial(a, 4096));
   BENCH_CASE("nearby/tokens_equal_x64", 0, (randn(kF32, {64, 131072}) * 0), sample(a, 1, 0, 0.9));
   BENCH_CASE("nearby/tokens_of_32000_x1024", 0, (randn(kF16, {1024, 32000}) * 3), sample(a, 0.8, 40, 0.95));

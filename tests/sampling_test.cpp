@@ -184,6 +184,27 @@ TEST_ON_DEVICES("multinomial without replacement never repeats or draws a zero",
   }
 }
 
+TEST_CASE("a few distinct draws from long rows are the same on both devices", "[sampling][cuda][sample]") {
+  const Device gpu = require_cuda();
+  Generator generator(8);
+  for (const int64_t length : {513, 514, 515, 1000, 8190, 8192, 8193, 50257}) {
+    for (const ScalarType type : {kHalf, kBFloat16, kFloat}) {
+      // Times that tie, weights of every magnitude down to subnormal ones, and zeros.
+      const Tensor spread = (rand({3, length + 1}, generator) * -160).exp2();
+      const Tensor wider =
+          cat({ones({2, length + 1}), spread, spread.clamp_max(type == kHalf ? 1e-6 : 1e-38)}).to(type);
+      for (const int64_t first : {0, 1}) {
+        const int64_t count = first == 0 ? 2 : std::min<int64_t>(length / 32, 250);
+        const auto draws = [&](Device device) {
+          return read(multinomial(wider.to(device).narrow(1, first, length), count, false, Generator(length)));
+        };
+        CAPTURE(length, type, first);
+        check_array(draws(gpu), draws(kCPU));
+      }
+    }
+  }
+}
+
 TEST_ON_DEVICES("drawing every category gives a permutation with no leaning to their order", "[sampling]") {
   constexpr int64_t kLength = 1 << 20;
   const Tensor order = multinomial(ones({kLength}, device), kLength, false, Generator(7));
@@ -208,6 +229,8 @@ TEST_ON_DEVICES("invalid weights are errors", "[sampling][sample]") {
       }
     }
   }
+  CHECK_FAULT(multinomial((arange(9001, device) % 4000 == 0).to(kFloat), 5),
+              "cannot draw 5 categories without replacement from 3 with");
   const Tensor one = make({0, 1, 0, 0}, kFloat, device);
   CHECK_FAULT(multinomial(one, 3), "cannot draw 3 categories without replacement from 1 with positive weight");
   CHECK_REFUSED(multinomial(one, 5), "cannot draw 5 of 4");

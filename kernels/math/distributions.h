@@ -212,14 +212,16 @@ struct RaceTime : Distribution<std::make_signed_t<WordOf<T>>, WordOf<T>, T> {
     const auto bits = bit_cast<Word>(subnormal ? weight * two_to_the<T>(kLift) : weight);
     const T significand = bit_cast<T>((bits & (kOne - 1)) | bit_cast<Word>(T{1}));
     const Word exponent = (bits & ~(kOne - 1)) - (subnormal ? kLift * kOne : 0);
-    return weight > 0 ? static_cast<Time>(bit_cast<Word>(variate / significand) - exponent) : kNever<Time>;
+    const auto time = static_cast<Time>(bit_cast<Word>(moderate_quotient(variate, significand)) - exponent);
+    return select(weight > 0, time, kNever<Time>);
   }
 };
 
-/// The fault of a row whose first `count` in the race include some that never finish.
+/// The fault of a row whose first `count` in the race include some that never finish. With no `order`, its times are
+/// in order.
 template <class Time>
 TENSOR_INLINE Fault check_finishers(const Time* times, const int64_t* order, int64_t count) {
-  const auto never = [&](int64_t rank) { return times[order[rank]] == kNever<Time>; };
+  const auto never = [&](int64_t rank) { return times[order == nullptr ? rank : order[rank]] == kNever<Time>; };
   return never(count - 1) ? Fault{FaultKind::kTooFewWeights, first_rank_where(count, never), count} : Fault();
 }
 

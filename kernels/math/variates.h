@@ -183,6 +183,22 @@ TENSOR_INLINE T moderate_sqrt(T x) {
     return sqrt(x);
 }
 
+/// The exactly rounded quotient of numbers from 2^-70 to 2^10.
+template <class T>
+TENSOR_INLINE T moderate_quotient(T a, T b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float>) {
+    // The steps of a division, without its branch for other numbers.
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(b));
+    const float reciprocal = fma(estimate, fma(-b, estimate, 1.0F), estimate);
+    const float quotient = a * reciprocal;
+    return fma(reciprocal, fma(-b, quotient, a), quotient);
+  } else
+#endif
+    return a / b;
+}
+
 /// Box and Muller's two variates. The angle covers the right half of the circle, and its highest bit turns that over.
 template <class T>
 TENSOR_INLINE Point<T> standard_normals(WordOf<T> radial, WordOf<T> angular) {

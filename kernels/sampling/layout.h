@@ -7,6 +7,7 @@
 #include "kernels/common/lookahead.h"
 #include "kernels/math/tokens.h"
 #include "kernels/math/weights.h"
+#include "kernels/sort/layout.h"
 
 namespace tensor::kernels {
 
@@ -28,6 +29,13 @@ struct WeightsLayout {
   double* running;
   /// For rows of one chunk.
   Lookahead lookahead;
+};
+
+struct RaceLayout {
+  /// Its input is the weights, and its ordering and values are those of the times.
+  SelectLayout chunks;
+  math::RandomSource source;
+  FaultChannel faults;
 };
 
 struct FinishersLayout {

@@ -129,8 +129,9 @@ __global__ void __launch_bounds__(kBlockThreads) check_races(const __grid_consta
   const int64_t row = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   wait_for_earlier_kernels();
   if (row >= layout.rows) return;
-  const math::Fault fault = math::check_finishers(reinterpret_cast<const Time*>(layout.times) + row * layout.length,
-                                                  layout.order + row * layout.count, layout.count);
+  const math::Fault fault =
+      math::check_finishers(reinterpret_cast<const Time*>(layout.times) + row * layout.length,
+                            layout.order == nullptr ? nullptr : layout.order + row * layout.count, layout.count);
   if (fault.kind != FaultKind::kNone) layout.faults.report(fault);
 }
 

@@ -48,19 +48,16 @@ class RowBound {
   uint64_t known_ = 0;
 };
 
+/// The whole block calls this, and it starts with a barrier. `shared` has room for each thread's bins.
 template <class Bits>
-__global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const __grid_constant__ SelectLayout layout) {
-  extern __shared__ __align__(kVectorBytes) char shared[];
+TENSOR_INLINE void select_from_chunk(const SelectLayout& layout, uint32_t row, uint32_t number, char* shared) {
   __shared__ uint32_t all_nans;
   Bins& own = reinterpret_cast<Bins*>(shared)[threadIdx.x];
   const SortRows& rows = layout.rows;
-  const auto [row, number] = layout.chunks_per_row.divide(blockIdx.x);
   own = {};
   if (threadIdx.x == 0) all_nans = 0;
   __syncthreads();
 
-  wait_for_earlier_kernels();
-  layout.lookahead.prefetch();
   const RowBound<Bits> bound(layout, row);
   const Chunk<Bits> chunk(layout, row, number);
   if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
@@ -79,6 +76,15 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
   // The bins have room to list half of what the threads can hold, and no more is ever selected.
   chunk.write_chosen(state, int64_t{row} * layout.kept_per_row + number * rows.count, 0, 0,
                      reinterpret_cast<uint16_t*>(shared));
+}
+
+template <class Bits>
+__global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const __grid_constant__ SelectLayout layout) {
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  const auto [row, number] = layout.chunks_per_row.divide(blockIdx.x);
+  wait_for_earlier_kernels();
+  layout.lookahead.prefetch();
+  select_from_chunk<Bits>(layout, row, number, shared);
 }
 
 /// The state before the launch's pass. Every block works it out from the bins of the pass before, and one records it.

@@ -118,14 +118,15 @@ class Backend {
   virtual int64_t drop_repeats(const Site& site, const RepeatsCall& call) = 0;
   virtual void number_runs(const Site& site, const RunsCall& call) = 0;
 
-  /// Whether `sort` had better read rows whose elements are not neighbours where they lie, than have them copied first.
-  virtual bool sorts_strided(int64_t length, int64_t numel) const = 0;
+  virtual SortReach sort_reach(int64_t length, int64_t numel) const = 0;
   virtual void sort(const Site& site, const SortCall& call) = 0;
   virtual void search(const Site& site, const SearchCall& call) = 0;
 
   virtual void draw(const Site& site, const DrawCall& call) = 0;
   virtual void shuffle(const Site& site, const ShuffleCall& call) = 0;
   virtual void choose(const Site& site, const ChoiceCall& call) = 0;
+  /// Draws without replacement, as a race of float times would, if it has a quicker way than to store and sort them.
+  virtual bool try_race(const Site& /*site*/, const ChoiceCall& /*call*/) { return false; }
   virtual void check_races(const Site& site, const RaceResults& races) = 0;
   virtual void sample_tokens(const Site& site, const TokenCall& call) = 0;
 

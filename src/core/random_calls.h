@@ -31,14 +31,15 @@ struct ShuffleCall {
   ScalarType dtype;
 };
 
-/// Draws with replacement. The draws of a row with a fault are 0.
+/// Draws from rows of weights. With replacement, the draws of a row with a fault are 0.
 struct ChoiceCall {
   math::WeightedRows rows;
   ScalarType dtype;
   math::RandomSource source;
 };
 
-/// Dense rows of the times of a race, and of the positions of the first `count` in it.
+/// Dense rows of the times of a race, and of the positions of the first `count` in it. On a GPU the times may be in
+/// order instead, with no positions.
 struct RaceResults {
   const char* times;
   ScalarType dtype;

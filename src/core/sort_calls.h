@@ -18,6 +18,10 @@ inline void check_sort_length(const char* op, int64_t length) {
 /// Puts each row in a stable order, and writes some of its elements and their positions to dense rows of `count`.
 struct SortCall {
   int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype)); }
+  TENSOR_INLINE const char* row_start(int64_t row) const {
+    if (row < group_rows) return input + row * row_stride;
+    return input + row / group_rows * group_stride + row % group_rows * row_stride;
+  }
 
   const char* input;
   ScalarType dtype;
@@ -34,6 +38,15 @@ struct SortCall {
   /// One of these may be null.
   char* values;
   int64_t* positions;
+  /// Rows with no one stride between them come in groups that have one.
+  int64_t group_rows = INT64_MAX;
+  int64_t group_stride = 0;
+};
+
+/// What a back end had better sort where it lies than have copied first.
+struct SortReach {
+  bool strided_elements;
+  bool groups;
 };
 
 /// Finds where each value would go in its sorted row. Everything is dense, and rows may be empty.

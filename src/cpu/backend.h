@@ -27,7 +27,7 @@ class CpuBackend final : public Backend {
   int64_t drop_repeats(const Site& site, const RepeatsCall& call) override;
   void number_runs(const Site& site, const RunsCall& call) override;
 
-  bool sorts_strided(int64_t length, int64_t numel) const override;
+  SortReach sort_reach(int64_t length, int64_t numel) const override;
   void sort(const Site& site, const SortCall& call) override;
   void search(const Site& site, const SearchCall& call) override;
 

@@ -44,10 +44,7 @@ class SortRow {
   using Entry = EntryOf<Bits>;
 
   SortRow(const SortCall& call, int64_t row)
-      : call_(call),
-        ordering_(call.dtype, call.descending),
-        input_(call.input + row * call.row_stride),
-        output_(row * call.count) {}
+      : call_(call), ordering_(call.dtype, call.descending), input_(call.row_start(row)), output_(row * call.count) {}
 
   static constexpr int64_t kBlock = 256;
 

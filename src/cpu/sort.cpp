@@ -262,10 +262,10 @@ class SharedSort {
 
 }  // namespace
 
-bool CpuBackend::sorts_strided(int64_t length, int64_t numel) const {
+SortReach CpuBackend::sort_reach(int64_t length, int64_t numel) const {
   // One thread would copy fewer than this, into cache lines that all the others had last.
   constexpr int64_t kFewElements = 1 << 15;
-  return length <= kShortSortRow || numel < kFewElements;
+  return {.strided_elements = length <= kShortSortRow || numel < kFewElements, .groups = true};
 }
 
 void CpuBackend::sort(const Site& site, const SortCall& call) {

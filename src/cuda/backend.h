@@ -36,13 +36,14 @@ class CudaBackend final : public GpuBackend {
   int64_t drop_repeats(const Site& site, const RepeatsCall& call) override;
   void number_runs(const Site& site, const RunsCall& call) override;
 
-  bool sorts_strided(int64_t length, int64_t numel) const override;
+  SortReach sort_reach(int64_t length, int64_t numel) const override;
   void sort(const Site& site, const SortCall& call) override;
   void search(const Site& site, const SearchCall& call) override;
 
   void draw(const Site& site, const DrawCall& call) override;
   void shuffle(const Site& site, const ShuffleCall& call) override;
   void choose(const Site& site, const ChoiceCall& call) override;
+  bool try_race(const Site& site, const ChoiceCall& call) override;
   void check_races(const Site& site, const RaceResults& races) override;
   void sample_tokens(const Site& site, const TokenCall& call) override;
 

@@ -24,6 +24,7 @@ struct WeightKernels {
 };
 
 WeightKernels weight_kernels(ScalarType dtype);
+const void* race_kernel(ScalarType dtype);
 const void* finishers_kernel(ScalarType dtype);
 const void* token_kernel(ScalarType dtype);
 

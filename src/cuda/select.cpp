@@ -1,5 +1,9 @@
+#include "kernels/random/layout.h"
+#include "kernels/sampling/layout.h"
+#include "src/cuda/backend.h"
 #include "src/cuda/kernels.h"
 #include "src/cuda/lookahead_plan.h"
+#include "src/cuda/random_kernels.h"
 #include "src/cuda/sort.h"
 #include "src/cuda/walk_plan.h"
 
@@ -30,11 +34,15 @@ SelectLayout plan_chunks(const SortJob& job, int64_t threads) {
           nullptr};
 }
 
-void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes) {
+/// Completes the layout of a block for each chunk, and calls `launch(layout, grid)`. The keys have `bytes`, and what
+/// they are made from `input_bytes`.
+template <class Launch>
+void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes, int64_t input_bytes,
+                      const Launch& launch) {
   const int64_t blocks = layout.rows.rows * layout.chunks_per_row.divisor();
   const SortRows& rows = layout.rows;
-  layout.lookahead =
-      plan_lookahead(rows.input, bytes, {{rows.length, rows.element_stride}, {rows.rows, rows.row_stride}}, blocks);
+  layout.lookahead = plan_lookahead(rows.input, input_bytes,
+                                    {{rows.length, rows.element_stride}, {rows.rows, rows.row_stride}}, blocks);
   // In a shorter row, nearly all the chunks start before any has finished.
   Memory bounds;
   if (layout.chunks_per_row.divisor() > kBlocksToFillGpu && rows.count > 1)
@@ -44,9 +52,7 @@ void select_in_blocks(const Queue& queue, SelectLayout layout, int64_t bytes) {
   const int64_t items = blocks < kBlocksToFillGpu / 4 ? 4 : kernels::select_items(bytes);
   const int64_t threads = std::clamp<int64_t>(power_above(ceil_div(layout.chunk_length, items)), kernels::kWarpThreads,
                                               kernels::kMostSelectThreads);
-  queue.launch(select_kernels(bytes).block,
-               {blocks, 1, threads * kernels::kBinsPerThread * static_cast<int64_t>(sizeof(uint32_t)), threads},
-               layout);
+  launch(layout, Grid{blocks, 1, threads * kernels::kBinsPerThread * static_cast<int64_t>(sizeof(uint32_t)), threads});
 }
 
 void select_across_blocks(const Queue& queue, const SortJob& job) {
@@ -91,6 +97,22 @@ bool thins_out(const SelectLayout& layout, int64_t share) {
          layout.rows.count * share <= layout.chunk_length;
 }
 
+/// Has `select(step)` leave `kept` of each row in dense rows in scratch memory, and orders those in a second step.
+template <class Select>
+void select_then_order(const Queue& queue, const SortJob& job, int64_t kept, const Select& select) {
+  const int64_t elements = round_up(job.rows.rows * kept, 2);
+  const Memory scratch = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(int64_t))));
+  SortJob first = job;
+  SortJob second = job;
+  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(scratch.data());
+  second.rows.input = first.rows.values = reinterpret_cast<char*>(first.rows.positions + elements);
+  second.rows.length = static_cast<uint32_t>(kept);
+  second.rows.element_stride = job.bytes;
+  second.rows.row_stride = kept * job.bytes;
+  select(first);
+  order_rows(queue, second);
+}
+
 }  // namespace
 
 bool repays_selecting(const SortJob& job) {
@@ -109,23 +131,52 @@ void select_rows(const Queue& queue, const SortJob& job) {
     if (chunks == nullptr) return select_across_blocks(queue, step);
     SelectLayout layout = *chunks;
     layout.rows = step.rows;
-    select_in_blocks(queue, layout, job.bytes);
+    select_in_blocks(queue, layout, job.bytes, job.bytes, [&](const SelectLayout& planned, const Grid& grid) {
+      queue.launch(select_kernels(job.bytes).block, grid, planned);
+    });
   };
   const int64_t kept = chunks == nullptr ? job.rows.count : chunks->kept_per_row;
-  if (kept == 1) return select(job);
+  kept == 1 ? select(job) : select_then_order(queue, job, kept, select);
+}
 
-  // What is kept goes to dense rows in scratch memory, and a second step starts from those.
-  const int64_t elements = round_up(job.rows.rows * kept, 2);
-  const Memory scratch = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(int64_t))));
-  SortJob first = job;
-  SortJob second = job;
-  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(scratch.data());
-  second.rows.input = first.rows.values = reinterpret_cast<char*>(first.rows.positions + elements);
-  second.rows.length = static_cast<uint32_t>(kept);
-  second.rows.element_stride = job.bytes;
-  second.rows.row_stride = kept * job.bytes;
-  select(first);
-  order_rows(queue, second);
+bool CudaBackend::try_race(const Site& site, const ChoiceCall& call) {
+  // Shorter rows leave too many of a warp's lanes without a packet.
+  constexpr int64_t kShortestRow = 512;
+  constexpr int64_t kTimeBytes = sizeof(int32_t);
+  const math::WeightedRows& weights = call.rows;
+  const auto weight_bytes = static_cast<int64_t>(elementSize(call.dtype));
+  SortJob job{{weights.weights,
+               weights.row_stride,
+               weight_bytes,
+               nullptr,
+               nullptr,
+               weights.output,
+               weights.rows,
+               static_cast<uint32_t>(weights.length),
+               0,
+               static_cast<uint32_t>(weights.count),
+               math::Wanted::kRanks,
+               {kInt, /*descending=*/false}},
+              kTimeBytes};
+  SelectLayout chunks = plan_chunks(job, kBlockThreads);
+  if (weights.length < kShortestRow || !thins_out(chunks, 16) ||
+      weights.rows > INT32_MAX / chunks.chunks_per_row.divisor())
+    return false;
+
+  const Queue queue(site);
+  const Memory firsts = queue.allocate(weights.rows * weights.count * kTimeBytes);
+  job.rows.values = firsts.data();
+  select_then_order(queue, job, chunks.kept_per_row, [&](const SortJob& step) {
+    chunks.rows = step.rows;
+    select_in_blocks(queue, chunks, kTimeBytes, weight_bytes, [&](const SelectLayout& planned, Grid grid) {
+      // The times are whole packets, which may stick out of the chunk at both ends.
+      constexpr int64_t kPacket = kernels::DrawLayout::kPacket;
+      grid.shared_bytes += round_up(planned.chunk_length + kPacket - 1, kPacket) * kTimeBytes;
+      queue.launch(race_kernel(call.dtype), grid, kernels::RaceLayout{planned, call.source, queue.fault_channel()});
+    });
+  });
+  check_races(site, {firsts.data(), kInt, weights.rows, weights.count, nullptr, weights.count});
+  return true;
 }
 
 }  // namespace tensor::cuda

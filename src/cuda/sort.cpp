@@ -103,7 +103,9 @@ void order_rows(const Queue& queue, const SortJob& job) {
   if (!sort_in_blocks(queue, job)) sort_by_sweeps(queue, job);
 }
 
-bool CudaBackend::sorts_strided(int64_t length, int64_t /*numel*/) const { return length <= kShortSortRow; }
+SortReach CudaBackend::sort_reach(int64_t length, int64_t /*numel*/) const {
+  return {.strided_elements = length <= kShortSortRow, .groups = false};
+}
 
 void CudaBackend::sort(const Site& site, const SortCall& call) {
   const Queue queue(site);

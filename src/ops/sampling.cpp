@@ -10,24 +10,34 @@ Tensor as_rows(const Tensor& self) {
   return (length > 1 && self.stride(-1) != 1 ? self.contiguous() : self).reshape({self.numel() / length, length});
 }
 
+/// The weights of `matrix`, which comes from `as_rows`.
+ChoiceCall choice_from(const Site& site, const Tensor& matrix, int64_t count, const math::RandomSource& source,
+                       int64_t* output) {
+  const View rows = impl_of(site.op, matrix).view();
+  return {{rows.data, rows.sizes[0], rows.sizes[1], rows.strides[0] * rows.element_bytes(), nullptr, count, output},
+          rows.dtype,
+          source};
+}
+
 void draw_with_replacement(const Site& site, const Tensor& weights, int64_t count, const math::RandomSource& source,
                            int64_t* output) {
   const Tensor matrix = as_rows(weights);
-  const View rows = impl_of(site.op, matrix).view();
-  const Tensor peaks = rows.dtype == kDouble ? matrix.amax(1) : Tensor();
-  const auto* peak_data = peaks.defined() ? reinterpret_cast<const double*>(impl_of(site.op, peaks).data()) : nullptr;
-  backend(site).choose(site, {{rows.data, rows.sizes[0], rows.sizes[1], rows.strides[0] * rows.element_bytes(),
-                               peak_data, count, output},
-                              rows.dtype,
-                              source});
+  ChoiceCall call = choice_from(site, matrix, count, source, output);
+  const Tensor peaks = call.dtype == kDouble ? matrix.amax(1) : Tensor();
+  if (peaks.defined()) call.rows.peaks = reinterpret_cast<const double*>(impl_of(site.op, peaks).data());
+  backend(site).choose(site, call);
 }
 
 /// The first `count` in an exponential race.
-void draw_distinct(const Site& site, const TensorImpl& weights, int64_t count, const math::RandomSource& source,
+void draw_distinct(const Site& site, const Tensor& self, int64_t count, const math::RandomSource& source,
                    int64_t* output) {
   // Among this many float times, under one in 8,000 ties with the next, and goes by its position instead.
   constexpr int64_t kMostForFloat = 1024;
+  const TensorImpl& weights = impl_of(site.op, self);
   const ScalarType dtype = weights.dtype == kDouble || count > kMostForFloat ? kLong : kInt;
+  if (dtype == kInt && self.stride(-1) == 1 &&
+      backend(site).try_race(site, choice_from(site, as_rows(self), count, source, output)))
+    return;
   const Tensor scratch = allocate(site.op, weights.sizes(), dtype, site.device);
   const View times = impl_of(site.op, scratch).view();
   draw(site, race_law(weights, dtype), source, times);
@@ -60,7 +70,7 @@ Tensor multinomial_to(Destination destination, const Tensor& self, int64_t count
   auto* draws = reinterpret_cast<int64_t*>(output.open().data);
   const math::RandomSource source = take_words(site, generator);
   if (weights.numel() > 0)
-    distinct ? draw_distinct(site, weights, count, source, draws)
+    distinct ? draw_distinct(site, self, count, source, draws)
              : draw_with_replacement(site, self, count, source, draws);
   return output.close();
 }

@@ -96,10 +96,20 @@ class Rows {
     return dims;
   }
 
-  Tensor as_matrix(IntArrayRef dims) const {
+  /// The rows in that order, as a matrix or a batch of them. It is a copy only if the back end is better off with one.
+  Tensor as_matrices(IntArrayRef dims) const {
+    const SortReach reach = backend(site_).sort_reach(length_, input_.numel());
     const Tensor permuted = self_.permute(dims);
-    const bool copies = !backend(site_).sorts_strided(length_, input_.numel()) && permuted.stride(-1) > 1;
-    return (copies ? permuted.contiguous() : permuted).reshape({-1, length_});
+    if (!reach.strided_elements && permuted.stride(-1) > 1) return permuted.contiguous().view({-1, length_});
+    const int64_t rows = input_.numel() / length_;
+    int64_t groups = 1;
+    for (int64_t dim = 0; reach.groups && dim + 2 < permuted.dim(); ++dim) {
+      groups *= permuted.size(dim);
+      const int64_t sizes[] = {groups, rows / groups, length_};
+      const std::optional<Dims> strides = view_strides(permuted.sizes(), permuted.strides(), sizes);
+      if (strides && (*strides)[0] != sizes[1] * (*strides)[1]) return permuted.view(sizes);
+    }
+    return permuted.reshape({rows, length_});
   }
 
   Pair run(const Results& results, IntArrayRef sizes, IntArrayRef strides, const Request& request) const {
@@ -116,12 +126,12 @@ class Rows {
         if (views[i].data != nullptr) written[i].emplace(*this, views[i], dims, request.count);
       }
       const auto data_of = [](const std::optional<Result>& result) { return result ? result->data() : nullptr; };
-      const Tensor matrix = as_matrix(dims);
-      const View rows = impl_of(site_.op, matrix).view();
-      backend(site_).sort(site_,
-                          {rows.data, rows.dtype, rows.sizes[0], length_, rows.strides[0] * rows.element_bytes(),
-                           rows.strides[1] * rows.element_bytes(), request.descending, request.wanted, request.first,
-                           request.count, data_of(written[0]), reinterpret_cast<int64_t*>(data_of(written[1]))});
+      const Tensor matrices = as_matrices(dims);
+      const View rows = impl_of(site_.op, matrices).view();
+      const auto stride = [&](int64_t dim) { return matrices.stride(dim) * rows.element_bytes(); };
+      backend(site_).sort(site_, {rows.data, rows.dtype, input_.numel() / length_, length_, stride(-2), stride(-1),
+                                  request.descending, request.wanted, request.first, request.count, data_of(written[0]),
+                                  reinterpret_cast<int64_t*>(data_of(written[1])), matrices.size(-2), stride(0)});
       for (const std::optional<Result>& result : written) {
         if (result) result->deliver();
       }

@@ -30,9 +30,9 @@ class ShortRows {
   /// Takes `count` rows from `first` on.
   TENSOR_INLINE ShortRows(const SortCall& call, const math::Ordering& ordering, int64_t first, int64_t count)
       : call_(call), ordering_(ordering), first_(first), count_(count) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) starts_[lane] = call.row_start(first + math::least(lane, count - 1));
     for (int64_t position = 0; position < call.length; ++position) {
-      for (int64_t lane = 0; lane < kLanes; ++lane)
-        keys_[position][lane] = element(math::least(lane, count - 1), position);
+      for (int64_t lane = 0; lane < kLanes; ++lane) keys_[position][lane] = element(lane, position);
     }
     for (int64_t position = 0; position < call.length; ++position) {
 #pragma omp simd
@@ -96,8 +96,7 @@ class ShortRows {
 
   TENSOR_INLINE Bits element(int64_t lane, int64_t position) const {
     Bits bits;
-    std::memcpy(&bits, call_.input + (first_ + lane) * call_.row_stride + position * call_.element_stride,
-                sizeof(Bits));
+    std::memcpy(&bits, starts_[lane] + position * call_.element_stride, sizeof(Bits));
     return bits;
   }
 
@@ -115,6 +114,7 @@ class ShortRows {
   const math::Ordering& ordering_;
   int64_t first_;
   int64_t count_;
+  const char* starts_[kLanes];
   alignas(Keys) Key keys_[kLongest][kLanes];
 };
 

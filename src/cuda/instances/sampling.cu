@@ -1,3 +1,4 @@
+#include "kernels/sampling/race.cuh"
 #include "kernels/sampling/tokens.cuh"
 #include "kernels/sampling/weights.cuh"
 #include "src/cuda/instances/table.cuh"
@@ -10,6 +11,11 @@ WeightKernels weight_kernels(ScalarType dtype) {
     return WeightKernels{address_of(kernels::draw_on_chip<T>), address_of(kernels::sum_chunks<T>),
                          address_of(kernels::draw_from_chunks<T>)};
   });
+}
+
+const void* race_kernel(ScalarType dtype) {
+  return look_up(math::TypeList<Half, BFloat16, float>(), math::float_index(dtype),
+                 [&]<class T>() { return address_of(kernels::race_in_block<T>); });
 }
 
 const void* finishers_kernel(ScalarType dtype) {
