@@ -189,7 +189,7 @@ TEST_CASE("a few distinct draws from long rows are the same on both devices", "[
   Generator generator(8);
   for (const int64_t length : {513, 514, 515, 1000, 8190, 8192, 8193, 50257}) {
     for (const ScalarType type : {kHalf, kBFloat16, kFloat}) {
-      // Times that tie, weights of every magnitude down to subnormal ones, and zeros.
+      // Equal weights, those of every magnitude down to subnormal ones, and zeros.
       const Tensor spread = (rand({3, length + 1}, generator) * -160).exp2();
       const Tensor wider =
           cat({ones({2, length + 1}), spread, spread.clamp_max(type == kHalf ? 1e-6 : 1e-38)}).to(type);
@@ -202,6 +202,15 @@ TEST_CASE("a few distinct draws from long rows are the same on both devices", "[
         check_array(draws(gpu), draws(kCPU));
       }
     }
+  }
+}
+
+TEST_CASE("distinct draws from millions of weights are the same on both devices", "[sampling][cuda]") {
+  const Device gpu = require_cuda();
+  // The chunks of the long row bound each other. About one short row in a hundred has winners whose times tie.
+  for (const Tensor& weights : {rand({9'000'001}, Generator(9)), ones({1000, 8192})}) {
+    check_array(read(multinomial(weights.to(gpu), 500, false, Generator(10))),
+                read(multinomial(weights, 500, false, Generator(10))));
   }
 }
 

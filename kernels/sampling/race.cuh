@@ -51,15 +51,14 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) race_in_block(const __g
   on_chip.lookahead.prefetch();
   time_chunk(layout, reinterpret_cast<const T*>(rows.input + row * rows.row_stride) + start, position,
              static_cast<int>(min(on_chip.chunk_length, rows.length - start)), times);
-  // The selection takes the times for their part of a row.
-  rows.input = reinterpret_cast<const char*>(times + position % DrawLayout::kPacket - start);
+  rows.input = reinterpret_cast<const char*>(times + position % DrawLayout::kPacket);
   rows.row_stride = 0;
   rows.element_stride = sizeof(int32_t);
   // Restating these as constants spares each key the steps for other dtypes.
   rows.ordering = {kInt, /*descending=*/false};
   rows.wanted = math::Wanted::kRanks;
   on_chip.loads_vectors = position % DrawLayout::kPacket == 0;
-  select_from_chunk<uint32_t>(on_chip, row, number, shared);
+  select_from_chunk<uint32_t>(on_chip, row, number, /*alone=*/true, shared);
 }
 
 }  // namespace tensor::kernels

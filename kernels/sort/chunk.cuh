@@ -60,21 +60,23 @@ class Chunk {
  public:
   using Key = KeyOf<Bits>;
 
-  TENSOR_INLINE Chunk(const SelectLayout& layout, uint32_t row, uint32_t number)
+  /// If it is `alone`, the input is this chunk and no more, and several results are wanted.
+  TENSOR_INLINE Chunk(const SelectLayout& layout, uint32_t row, uint32_t number, bool alone = false)
       : rows_(layout.rows),
         row_(row),
         start_(number * layout.chunk_length),
+        input_start_(alone ? 0 : start_),
         length_(min(layout.chunk_length, rows_.length - start_)),
         vectors_(layout.loads_vectors && length_ % kWidth == 0) {
     const int threads_log2 = 31 - __clz(static_cast<int>(blockDim.x));
     if (!vectors_) {
       count_ = count_below(threadIdx.x, threads_log2, length_);
-      load_keys<Bits>(rows_, row, start_ + threadIdx.x, blockDim.x, count_, keys_);
+      load_keys<Bits>(rows_, row, input_start_ + threadIdx.x, blockDim.x, count_, keys_);
       return;
     }
     count_ = count_below(threadIdx.x, threads_log2, length_ / kWidth) * kWidth;
     const auto* vectors = reinterpret_cast<const Pack<Bits, kWidth>*>(rows_.input + row * rows_.row_stride) +
-                          start_ / kWidth + threadIdx.x;
+                          input_start_ / kWidth + threadIdx.x;
     Pack<Bits, kWidth> packs[kItems / kWidth] = {};
 #pragma unroll
     for (int k = 0; k < kItems / kWidth; ++k) {
@@ -221,9 +223,9 @@ class Chunk {
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
         if (first + k * blockDim.x >= count) break;
-        const uint32_t position = start_ + list[first + k * blockDim.x];
-        elements[k] = element_at<Bits>(rows_, row_, position);
-        labels[k] = label_of(rows_, row_, position);
+        const uint32_t in_chunk = list[first + k * blockDim.x];
+        elements[k] = element_at<Bits>(rows_, row_, input_start_ + in_chunk);
+        labels[k] = label_of(rows_, row_, start_ + in_chunk);
       }
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
@@ -255,6 +257,7 @@ class Chunk {
   const SortRows& rows_;
   uint32_t row_;
   uint32_t start_;
+  uint32_t input_start_;
   uint32_t length_;
   bool vectors_;
   int count_;

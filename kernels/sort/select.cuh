@@ -48,9 +48,11 @@ class RowBound {
   uint64_t known_ = 0;
 };
 
-/// The whole block calls this, and it starts with a barrier. `shared` has room for each thread's bins.
+/// The whole block calls this, and it starts with a barrier. `shared` has room for each thread's bins. For `alone`, see
+/// Chunk.
 template <class Bits>
-TENSOR_INLINE void select_from_chunk(const SelectLayout& layout, uint32_t row, uint32_t number, char* shared) {
+TENSOR_INLINE void select_from_chunk(const SelectLayout& layout, uint32_t row, uint32_t number, bool alone,
+                                     char* shared) {
   __shared__ uint32_t all_nans;
   Bins& own = reinterpret_cast<Bins*>(shared)[threadIdx.x];
   const SortRows& rows = layout.rows;
@@ -59,7 +61,7 @@ TENSOR_INLINE void select_from_chunk(const SelectLayout& layout, uint32_t row, u
   __syncthreads();
 
   const RowBound<Bits> bound(layout, row);
-  const Chunk<Bits> chunk(layout, row, number);
+  const Chunk<Bits> chunk(layout, row, number, alone);
   if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
   Selected state = start_selecting<Bits>(rows, 0);
   bound.apply(chunk, state);
@@ -84,7 +86,7 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const _
   const auto [row, number] = layout.chunks_per_row.divide(blockIdx.x);
   wait_for_earlier_kernels();
   layout.lookahead.prefetch();
-  select_from_chunk<Bits>(layout, row, number, shared);
+  select_from_chunk<Bits>(layout, row, number, /*alone=*/false, shared);
 }
 
 /// The state before the launch's pass. Every block works it out from the bins of the pass before, and one records it.

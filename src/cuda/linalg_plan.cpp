@@ -91,8 +91,10 @@ FactorPlan plan_factorisation(const FactorCall& call) {
   plan.crew = std::max<int>(narrow(team), kWarpThreads);
   const int64_t crews = ceil_div(call.count * team, plan.crew);
   const int64_t crew_bytes = plan.crew / team * layout.stride * element_bytes(call);
-  const int64_t block_crews = std::clamp<int64_t>(std::min(kBlockBytes / crew_bytes, crews / kBlocksToFillGpu), 1,
-                                                  kernels::kFactorThreads / plan.crew);
+  // A crew of several warps meets at its block's barrier.
+  const int64_t most_crews = plan.crew > kWarpThreads ? 1 : kernels::kFactorThreads / kWarpThreads;
+  const int64_t block_crews =
+      std::clamp<int64_t>(std::min(kBlockBytes / crew_bytes, crews / kBlocksToFillGpu), 1, most_crews);
   plan.grid = {ceil_div(crews, block_crews), 1, block_crews * crew_bytes, block_crews * plan.crew};
   return plan;
 }

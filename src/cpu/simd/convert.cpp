@@ -19,9 +19,13 @@ void convert(void* output, const void* input, int64_t count) {
   const auto* in = static_cast<const From*>(input);
   const auto convert_range = [&](int64_t first, int64_t size) __attribute__((always_inline)) {
     if constexpr (std::is_same_v<To, float> ? kLanesConvert<From> : std::is_same_v<From, float> && kLanesConvert<To>) {
-      Lanes<float>::for_each_vector(size, [&](int64_t i, int64_t lanes) __attribute__((always_inline)) {
-        Lanes<float>::load(in + first + i, lanes).store(out + first + i, lanes);
-      });
+      constexpr int64_t kCount = Lanes<float>::kCount;
+      if (size < kCount) return Lanes<float>::load(in + first, size).store(out + first, size);
+      for (int64_t i = first; i + kCount < first + size; i += kCount)
+        Lanes<float>::load(in + i, kCount).store(out + i, kCount);
+      // The last vector is moved back to end at the edge.
+      const int64_t last = first + size - kCount;
+      Lanes<float>::load(in + last, kCount).store(out + last, kCount);
     } else {
 #pragma GCC ivdep
       for (int64_t i = first; i < first + size; ++i) out[i] = math::convert<To>(as_number(in[i]));

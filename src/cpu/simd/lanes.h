@@ -2,7 +2,7 @@
 
 // A vector register of floats or doubles, with the operators and functions that formulas are written in.
 
-#ifdef __F16C__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
@@ -27,7 +27,7 @@ namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 /// The first `count` elements of a vector, and zeros.
 template <class Vector, class T>
 TENSOR_INLINE Vector load_prefix(const T* values, int64_t count) {
-#ifdef __AVX512BW__
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
   if (count * sizeof(T) < sizeof(Vector)) {
     const uint64_t bytes = (uint64_t{1} << count * sizeof(T)) - 1;
     if constexpr (sizeof(Vector) == 64) return __builtin_bit_cast(Vector, _mm512_maskz_loadu_epi8(bytes, values));
@@ -41,7 +41,7 @@ TENSOR_INLINE Vector load_prefix(const T* values, int64_t count) {
 
 template <class Vector, class T>
 TENSOR_INLINE void store_prefix(T* values, int64_t count, Vector vector) {
-#ifdef __AVX512BW__
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
   if (count * sizeof(T) < sizeof(Vector)) {
     const uint64_t bytes = (uint64_t{1} << count * sizeof(T)) - 1;
     if constexpr (sizeof(Vector) == 64)
@@ -69,7 +69,7 @@ struct Lanes {
   TENSOR_INLINE static Lanes load(const T* values, int64_t count) { return load_prefix<Vector>(values, count); }
   TENSOR_INLINE void store(T* values, int64_t count) const { store_prefix(values, count, vector); }
 
-#ifdef __F16C__
+#if defined(__AVX2__) && defined(__F16C__)
   /// Floats to and from float16, by instructions that compilers do not find by themselves. The forms without a mask
   /// draw a false warning from GCC 12.
   TENSOR_INLINE static Lanes load(const Half* values, int64_t count) {

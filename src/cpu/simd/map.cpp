@@ -91,9 +91,10 @@ struct Loops {
 
 template <class Group, class Function, class T, size_t... Input>
 constexpr MapKernel kernel_for(std::index_sequence<Input...> /*inputs*/) {
-  // Arithmetic is so quick that the memory would mostly be idle if 16-bit floats were widened through buffers.
-  constexpr bool kIsArithmetic = !Group::kSignature.uses_library && !Group::kSignature.predicate;
-  if constexpr ((math::kIsFloat16<T> && !kIsArithmetic) || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
+  // Arithmetic is so quick that the memory would mostly be idle if 16-bit floats were widened through buffers. Where
+  // no instruction converts them, it is not.
+  constexpr bool kReadsNarrow = kLanesConvert<Half> && !Group::kSignature.uses_library && !Group::kSignature.predicate;
+  if constexpr ((math::kIsFloat16<T> && !kReadsNarrow) || !math::contains(Function::kRule.domain, math::kDtypeOf<T>)) {
     return {};
   } else {
     return Loops<Group, Function, T, Input...>::kernel();
