@@ -19,7 +19,9 @@ TENSOR_INLINE void time_chunk(const RaceLayout& layout, const T* weights, int64_
   const auto skipped = static_cast<int>(position % kSize);
   const auto time_packet = [&](int place, const Weights& own) {
     draw_packet<math::RaceTime<T, float>>(source, position + place, layout.faults, [&](int i) {
-      return math::Law<float>{math::widen(own[i])};
+      math::Law<float> law{};
+      law.a = math::widen(own[i]);
+      return law;
     }).store(reinterpret_cast<char*>(times + skipped + place));
   };
   const int step = static_cast<int>(blockDim.x) * kSize;
