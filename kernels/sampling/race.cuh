@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kMostSelectThreads, 2) race_in_block(const __g
   rows.ordering = {kInt, /*descending=*/false};
   rows.wanted = math::Wanted::kRanks;
   on_chip.loads_vectors = position % DrawLayout::kPacket == 0;
-  select_from_chunk<uint32_t>(on_chip, row, number, /*alone=*/true, shared);
+  select_from_chunk<uint32_t>(on_chip, row, number, /*alone=*/true, BlockCounts(shared));
 }
 
 }  // namespace tensor::kernels

@@ -48,45 +48,56 @@ class RowBound {
   uint64_t known_ = 0;
 };
 
-/// The whole block calls this, and it starts with a barrier. `shared` has room for each thread's bins. For `alone`, see
-/// Chunk.
+/// A block's counts in shared memory. The whole block makes this, and meets once they are cleared.
+struct BlockCounts {
+  TENSOR_INLINE explicit BlockCounts(char* room) : shared(room) {
+    own() = {};
+    if (threadIdx.x == 0) nans() = 0;
+    __syncthreads();
+  }
+
+  TENSOR_INLINE Bins& own() const { return reinterpret_cast<Bins*>(shared)[threadIdx.x]; }
+  TENSOR_INLINE static uint32_t& nans() {
+    __shared__ uint32_t count;
+    return count;
+  }
+
+  char* shared;
+};
+
+/// The whole block calls this. For `alone`, see Chunk.
 template <class Bits>
 TENSOR_INLINE void select_from_chunk(const SelectLayout& layout, uint32_t row, uint32_t number, bool alone,
-                                     char* shared) {
-  __shared__ uint32_t all_nans;
-  Bins& own = reinterpret_cast<Bins*>(shared)[threadIdx.x];
+                                     const BlockCounts& counts) {
   const SortRows& rows = layout.rows;
-  own = {};
-  if (threadIdx.x == 0) all_nans = 0;
-  __syncthreads();
-
   const RowBound<Bits> bound(layout, row);
   const Chunk<Bits> chunk(layout, row, number, alone);
-  if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&all_nans, nans);
+  if (const uint32_t nans = chunk.count_nans(); nans > 0) atomicAdd(&counts.nans(), nans);
   Selected state = start_selecting<Bits>(rows, 0);
   bound.apply(chunk, state);
   for (bool first = true; !state.done; first = false) {
-    chunk.count_digits(state, reinterpret_cast<uint32_t*>(shared));
+    chunk.count_digits(state, reinterpret_cast<uint32_t*>(counts.shared));
     __syncthreads();
-    const Bins bins = own;
-    own = {};
+    const Bins bins = counts.own();
+    counts.own() = {};
     // A row's last chunk may be shorter than the count.
-    if (first) state.rank = min(start_selecting<Bits>(rows, all_nans).rank, chunk.length() - 1);
+    if (first) state.rank = min(start_selecting<Bits>(rows, counts.nans()).rank, chunk.length() - 1);
     state = choose_digit(rows, state, bins);
   }
   bound.tighten(chunk, state);
   // The bins have room to list half of what the threads can hold, and no more is ever selected.
   chunk.write_chosen(state, int64_t{row} * layout.kept_per_row + number * rows.count, 0, 0,
-                     reinterpret_cast<uint16_t*>(shared));
+                     reinterpret_cast<uint16_t*>(counts.shared));
 }
 
 template <class Bits>
 __global__ void __launch_bounds__(kMostSelectThreads, 2) select_in_block(const __grid_constant__ SelectLayout layout) {
   extern __shared__ __align__(kVectorBytes) char shared[];
   const auto [row, number] = layout.chunks_per_row.divide(blockIdx.x);
+  const BlockCounts counts(shared);
   wait_for_earlier_kernels();
   layout.lookahead.prefetch();
-  select_from_chunk<Bits>(layout, row, number, /*alone=*/false, shared);
+  select_from_chunk<Bits>(layout, row, number, /*alone=*/false, counts);
 }
 
 /// The state before the launch's pass. Every block works it out from the bins of the pass before, and one records it.
