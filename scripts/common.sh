@@ -32,7 +32,7 @@ conda_environment() {
   echo "$*" >"$prefix/packages"
 }
 
-lint_environment() { conda_environment lint clang-format=21 clang-tools=21 clangxx=21 ruff mypy shellcheck; }
+lint_environment() { conda_environment lint clang-format=22 clang-tools=22 clangxx=22 ruff mypy shellcheck; }
 python_environment() { conda_environment python python numpy safetensors; }
 
 has_cxx20_compiler() {

@@ -24,7 +24,7 @@ struct Lender {
 
   Sizes sizes;
   Sizes strides;
-  DLManagedTensorVersioned managed{};
+  DLManagedTensorVersioned managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is filled in.
   int deletions = 0;
 };
 

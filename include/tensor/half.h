@@ -102,7 +102,7 @@ using BFloat16 = Float16<detail::Brain16>;
 }  // namespace tensor
 
 template <class Format>
-class std::numeric_limits<tensor::Float16<Format>> {
+class std::numeric_limits<tensor::Float16<Format>> {  // NOLINT(bugprone-std-namespace-modification): it is allowed.
   using T = tensor::Float16<Format>;
   static constexpr int kOne = 1 << Format::kFractionBits;
   static constexpr int kInfinity = 0x8000 - kOne;

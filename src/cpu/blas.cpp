@@ -27,6 +27,7 @@ Panels choose_panels(const ProductCall& product) {
   int64_t rows = product.m;
   int64_t columns = product.n;
   double work = product.work();
+  // NOLINTNEXTLINE(bugprone-float-loop-counter): halving is exact.
   for (int64_t tasks = product.batch.numel(); tasks < kEnoughTasks && work >= 2 * kLeastWork; tasks *= 2, work /= 2) {
     // Each panel packs its own factors, which only a shortage of tasks justifies for a small one.
     const int64_t least_side = 4 * tasks < kEnoughTasks ? 32 : 256;

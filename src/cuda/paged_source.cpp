@@ -112,6 +112,7 @@ class PagedSource final : public Source {
     return pages_.lower_bound(start) != pages_.lower_bound(start + bytes);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): driver() throws only in its first call, before any range exists.
   void free_if_unused(Ranges::iterator range) noexcept {
     if (has_pages(range->first, range->second)) return;
     driver().cuMemAddressFree(range->first, range->second);
@@ -135,6 +136,7 @@ class PagedSource final : public Source {
     return had_room(op, result);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): driver() throws only in its first call, before any range exists.
   void unmap(CUdeviceptr start, int64_t bytes) noexcept {
     for (auto page = pages_.lower_bound(start); page != pages_.end() && *page < start + bytes;
          page = pages_.erase(page)) {

@@ -70,7 +70,7 @@ class Export {
   Managed* managed() { return &managed_; }
 
  private:
-  Managed managed_{};
+  Managed managed_{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is filled in.
   StorageHandle storage_;
   Dims sizes_;
   Dims strides_;
