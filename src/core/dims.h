@@ -16,9 +16,9 @@ class Dims {
   Dims(size_t size, int64_t value) { std::fill_n(values_, set_size(size), value); }
   Dims(IntArrayRef values) { assign(values); }
   Dims(std::initializer_list<int64_t> values) { assign(values); }
-  Dims(const Dims& other) { assign(other); }
-  Dims& operator=(const Dims& other) {
-    if (this != &other) assign(other);
+  Dims(const Dims& other) noexcept { copy(other); }
+  Dims& operator=(const Dims& other) noexcept {
+    if (this != &other) copy(other);
     return *this;
   }
   ~Dims() = default;
@@ -55,6 +55,7 @@ class Dims {
     return size_ = size;
   }
   void assign(IntArrayRef values) { std::copy_n(values.data(), set_size(values.size()), values_); }
+  void copy(const Dims& other) noexcept { std::copy_n(other.values_, size_ = other.size_, values_); }
 
   size_t size_ = 0;
   int64_t values_[kMaxRank];

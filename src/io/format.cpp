@@ -47,7 +47,7 @@ Part part_for(const PrintArgument& argument, bool captured) {
   TensorText later(tensor, get_print_options());
   later.shown = empty(later.shown.sizes(), dtype(tensor.dtype()).device(kCPU).pinned_memory(true))
                     .copy_(later.shown, /*non_blocking=*/true);
-  return [later] { return later.text(); };  // NOLINT(bugprone-exception-escape): a copy of Dims has a valid rank.
+  return [later] { return later.text(); };
 }
 
 void write(std::ostream& stream, const std::vector<std::string>& pieces, const std::vector<Part>& parts) {

@@ -6,7 +6,7 @@
 namespace tensor {
 
 /// What a tensor's text is made from. Its elements may be copied elsewhere before `text` reads them.
-struct TensorText {  // NOLINT(bugprone-exception-escape): a copy of Dims has a valid rank.
+struct TensorText {
   /// Gathers the elements to show, on their own device.
   TensorText(const Tensor& self, const PrintOptions& chosen);
 

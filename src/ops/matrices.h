@@ -6,7 +6,7 @@
 namespace tensor {
 
 /// A view of matrices in its last two dimensions. It owns its memory if it is a copy.
-struct Matrices {  // NOLINT(bugprone-exception-escape): a copy of Dims has a valid rank.
+struct Matrices {
   Matrices() = default;
   explicit Matrices(const View& view) : data(view.data), dtype(view.dtype), sizes(view.sizes), strides(view.strides) {}
 
