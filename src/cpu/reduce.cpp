@@ -70,6 +70,15 @@ BasicTiling<Capacity> plan_tasks(const BasicLoop<Capacity>& kept, const Strategy
   return {kept, results, strategy.result_dim, /*row_dim=*/0, /*row_place=*/0};
 }
 
+/// AMD's own prefetchers already keep the memory busy, and four pages at once slow them by a seventh.
+bool repays_far_prefetch() {
+#ifdef __x86_64__
+  return !__builtin_cpu_is("amd");
+#else
+  return true;
+#endif
+}
+
 /// Whether the lead input is read in rising order, with at most small gaps, for more than a core's cache holds.
 template <int Capacity>
 bool is_streamed(const BasicReduceCall<Capacity>& call) {
@@ -97,7 +106,7 @@ class Reducer {
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
-        streams_(is_streamed(call)) {}
+        streams_(repays_far_prefetch() && is_streamed(call)) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>
