@@ -117,6 +117,21 @@ TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "
   CHECK_REFUSED(x.softmax(2), "out of range");
 }
 
+TEST_ON_DEVICES("lines that threads share give one answer on any number of them", "[layers]") {
+  Trial trial(device, 4);
+  const int threads = get_num_threads();
+  for (const int64_t length : {32767, 32768, 32769, 100001}) {
+    const Tensor x = trial.place(random_array(kDouble, {length}, kOrdinary, trial.random));
+    trial.check(exact_softmax(read(x), 0, false), RESULT_FORMS(softmax, x, 0));
+    const auto results = [&] { return cat({x.softmax(0), x.log_softmax(0), layer_norm(x, length, x, x)}); };
+    const Tensor first = results();
+    for (const int count : {1, 5, threads}) {
+      set_num_threads(count);
+      CHECK(results().equal(first));
+    }
+  }
+}
+
 TEST_ON_DEVICES("layer_norm and rms_norm", "[layers][sample]") {
   Trial trial(device, 2);
   for (int round = 0; round < rounds(120); ++round) {

@@ -1,4 +1,7 @@
+#include <functional>
+
 #include "src/cpu/kernels.h"
+#include "src/cpu/parallel.h"
 #include "src/cpu/simd/lanes_math.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
@@ -54,44 +57,78 @@ double sum_line(const T* line, int64_t length, const Term& term) {
 /// The result may be the values.
 template <class T, class Function>
 TENSOR_INLINE void map_lanes(const T* values, int64_t count, T* result, const Function& function) {
-  Lanes<T>::for_each_vector(count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
-    function(Lanes<T>::load(values + first, lanes)).store(result + first, lanes);
+  Lanes<T>::for_each_vector(
+      count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+        function(Lanes<T>::load(values + first, lanes)).store(result + first, lanes);
+      });
+}
+
+/// Merges `of_part(first, count)` over a line. A long one is cut by its length alone, into parts for any idle threads.
+template <class OfPart, class Merge = std::plus<>>
+TENSOR_INLINE double merge_parts(int64_t length, const OfPart& of_part, const Merge& merge = {}) {
+  constexpr int64_t kParts = 32;
+  if (length < kElementsPerTask) return of_part(0, length);
+  const auto start = [=](int64_t part) { return part == kParts ? length : length * part / (kParts * kPiece) * kPiece; };
+  double results[kParts];
+  parallel_for(kParts, length, [&](int64_t part, int64_t last) {
+    for (; part < last; ++part) results[part] = of_part(start(part), start(part + 1) - start(part));
   });
+  for (int64_t half = kParts / 2; half > 0; half /= 2) {
+    for (int64_t i = 0; i < half; ++i) results[i] = merge(results[i], results[half + i]);
+  }
+  return results[0];
+}
+
+/// Sets each `result[i]`, which may be the line's, to `element(i)`.
+template <class T, class Element>
+TENSOR_INLINE void write_line(T* result, int64_t length, const Element& element) {
+  const auto write = [=](int64_t first, int64_t last) {
+#pragma omp simd
+    for (int64_t i = first; i < last; ++i) result[i] = element(i);
+  };
+  length < kElementsPerTask ? write(0, length) : parallel_for(length, length, write);
 }
 
 template <class T>
 void softmax(bool logarithm, const T* line, int64_t length, T* result) {
-  const T peak = merge_line(
-      line, length, -math::kInfinity<T>, [](T value) { return value; }, [](T a, T b) { return a > b ? a : b; });
-  const double sum = sum_pieces(0, length, [&](int64_t first, int64_t count) {
+  const auto greater = [](auto a, auto b) { return a > b ? a : b; };
+  const auto peak_of = [=](int64_t first, int64_t count) {
+    return merge_line(
+        line + first, count, -math::kInfinity<T>, [](T value) { return value; }, greater);
+  };
+  const auto peak = static_cast<T>(merge_parts(length, peak_of, greater));
+  const auto sum_powers = [=](int64_t first, int64_t count) {
     T spare[kPiece];
     T* powers = logarithm ? spare : result + first;
     map_lanes(line + first, count, powers, [&](Lanes<T> value) { return exp(value - Lanes<T>(peak)); });
     return sum_line(powers, count, [](double power) { return power; });
-  });
+  };
+  const double sum =
+      merge_parts(length, [&](int64_t first, int64_t count) { return sum_pieces(first, count, sum_powers); });
   const auto factor = static_cast<T>(logarithm ? std::log(sum) : 1 / sum);
-  for (int64_t i = 0; i < length; ++i) result[i] = logarithm ? line[i] - peak - factor : result[i] * factor;
+  logarithm ? write_line(result, length, [=](int64_t i) { return line[i] - peak - factor; })
+            : write_line(result, length, [=](int64_t i) { return result[i] * factor; });
 }
 
 template <class T>
 void standardise(bool centres, const math::NormalisedLines& lines, const T* line, T* result) {
   const int64_t length = lines.length;
-  const math::Centre<T> centre(
-      centres ? sum_line(line, length, [](double value) { return value; }) / static_cast<double>(length) : 0);
-  const T scale = math::inverse_spread<T>(sum_line(line, length,
-                                                   [&](T value) {
-                                                     const double offset = centre.offset_of(value);
-                                                     return offset * offset;
-                                                   }),
-                                          lines);
+  const auto sum = [=](const auto& term) {
+    return merge_parts(length, [=](int64_t first, int64_t count) { return sum_line(line + first, count, term); });
+  };
+  const math::Centre<T> centre(centres ? sum([](double value) { return value; }) / static_cast<double>(length) : 0);
+  const auto squared_offset = [=](T value) {
+    const double offset = centre.offset_of(value);
+    return offset * offset;
+  };
+  const T scale = math::inverse_spread<T>(sum(squared_offset), lines);
   const auto* weight = reinterpret_cast<const T*>(lines.weight);
   const auto* bias = reinterpret_cast<const T*>(lines.bias);
-#pragma omp simd
-  for (int64_t i = 0; i < length; ++i) {
+  write_line(result, length, [=](int64_t i) {
     const T standard = centre.offset_of(line[i]) * scale;
     const T weighted = weight != nullptr ? standard * weight[i] : standard;
-    result[i] = bias != nullptr ? weighted + bias[i] : weighted;
-  }
+    return bias != nullptr ? weighted + bias[i] : weighted;
+  });
 }
 
 template <class T>
