@@ -146,6 +146,15 @@ TEST_ON_DEVICES("scatters around the sizes at which the way changes", "[index]")
   }
 }
 
+TEST_ON_DEVICES("one line, around the size at which threads share out its slots", "[index]") {
+  const Deterministic mode;
+  Trial trial(device, 79);
+  for (const int64_t step : {-1, 0, 1}) {
+    for (const char* reduce : {"assign", "sum"})
+      check_scatter(trial, {{(1 << 19) + step}, 0, 20000, false, 5000}, kLong, reduce);
+  }
+}
+
 TEST_ON_DEVICES("scatter and index_copy of distinct indices", "[index][sample]") {
   Trial trial(device, 75);
   for (int round = 100 - rounds(100); round < 103; ++round) {

@@ -16,8 +16,6 @@ namespace {
 
 /// Of a pick, in steps of a plain loop.
 constexpr int64_t kPickCost = 4;
-/// Picks outside a thread's range go to this many spare slots in turn, so that none waits for the one before.
-constexpr int64_t kSpareSlots = 8;
 
 /// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
 Tiling in_blocks(const Loop& loop) {
@@ -88,38 +86,56 @@ void move_rows(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, S
   }
 }
 
-/// The same for any block. If it is Shared, other threads have the other slots.
-template <Move Kind, class Word, class Index, bool Shared>
-void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own,
-                SlotFinder& shared_finder) {
+/// Calls `body(value, line, slot)` for each pick of a block, in order.
+template <class Word, class Index, class Body>
+TENSOR_INLINE void for_each_pick(const Tiling::Tile& tile, SlotFinder& shared_finder, const Body& body) {
   const Extent extent = tile.extent();
   const Block values = tile.block(kValues);
   const Block table = tile.block(kTable);
   const Block index = tile.block(kIndex);
   // A copy, which the compiler knows that no store reaches.
   SlotFinder find = shared_finder;
-  [[maybe_unused]] Word spare[kSpareSlots] = {};
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    char* value = values.at(row, 0).data;
-    char* line = table.at(row, 0).data;
-    const char* entry = index.at(row, 0).data;
+  const auto walk = [&](int64_t value_step, int64_t line_step, int64_t entry_step) __attribute__((always_inline)) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      char* value = values.at(row, 0).data;
+      char* line = table.at(row, 0).data;
+      const char* entry = index.at(row, 0).data;
 #pragma GCC unroll 2
-    for (int64_t column = 0; column < extent.columns; ++column) {
-      const int64_t slot = find(load<Index>(entry));
-      if constexpr (Shared) {
-        // Which thread's a slot is cannot be predicted, so the others' picks go to a spare one without a branch.
-        char* const targets[] = {reinterpret_cast<char*>(&spare[column & (kSpareSlots - 1)]),
-                                 line + std::max<int64_t>(slot, 0) * slot_stride};
-        move<Kind, Word>(value, targets[own.has(slot)], 1, factor);
-      } else {
-        move_if<Kind, Word>(slot >= 0, value, line, slot, slot_stride, 1, factor);
-      }
-      value += values.column_stride;
-      line += table.column_stride;
-      entry += index.column_stride;
+      for (int64_t column = 0; column < extent.columns; ++column)
+        body(value + column * value_step, line + column * line_step, find(load<Index>(entry + column * entry_step)));
     }
-  }
+  };
+  // Constant steps leave the usual loop, along one line's dense picks, enough registers.
+  values.column_stride == sizeof(Word) && table.column_stride == 0 && index.column_stride == sizeof(Index)
+      ? walk(sizeof(Word), 0, sizeof(Index))
+      : walk(values.column_stride, table.column_stride, index.column_stride);
   shared_finder = find;
+}
+
+/// Moves any block. If it is Shared, other threads have the other slots.
+template <Move Kind, class Word, class Index, bool Shared>
+void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own, SlotFinder& finder) {
+  if constexpr (Shared) {
+    // Which thread's a slot is cannot be predicted, so the picks are sifted without a branch. The slots that are coming
+    // are then known, as they are not to the hardware.
+    constexpr size_t kAhead = 32;
+    char* slots[kBufferElements];
+    Word kept[kBufferElements];
+    size_t count = 0;
+    for_each_pick<Word, Index>(tile, finder, [&](const char* value, char* line, int64_t slot) {
+      slots[count] = line + std::max<int64_t>(slot, 0) * slot_stride;
+      kept[count] = load<Word>(value);
+      count += own.has(slot) ? 1 : 0;
+    });
+    for (size_t i = 0; i < count; ++i) {
+      __builtin_prefetch(slots[std::min(i + kAhead, count - 1)], 1);
+      move<Kind, Word>(reinterpret_cast<char*>(&kept[i]), slots[i], 1, factor);
+    }
+  } else {
+    for_each_pick<Word, Index>(tile, finder, [=](char* value, char* line, int64_t slot) {
+      move_if<Kind, Word>(slot >= 0, value, line, slot, slot_stride, 1, factor);
+    });
+  }
 }
 
 template <Move Kind, bool Shared>
@@ -152,7 +168,8 @@ std::pair<int, int64_t> lines_to_share(const Loop& loop) {
 
 template <Move Kind>
 void scatter_directly(const char* op, const ScatterCall& call) {
-  constexpr int64_t kCachedBytes = 1 << 20;
+  // One thread gets through a smaller table sooner than several sift its picks.
+  constexpr int64_t kCachedBytes = 4 << 20;
   const Loop loop = call.all_picks(kTable).loop;
   const auto factor = call.factor.as<uint64_t>();
   const auto [dim, parts] = lines_to_share(loop);
