@@ -102,6 +102,28 @@ TEST_ON_DEVICES("long rows of every pattern", "[sort]") {
   set_num_threads(threads);
 }
 
+TEST_ON_DEVICES("long rows of close keys, with strays at either side", "[sort]") {
+  Trial trial(device, 118);
+  const int threads = get_num_threads();
+  set_num_threads(3);
+  for (const ScalarType dtype : {kByte, kInt, kLong}) {
+    for (const int64_t spread : {1, 254, 255, 256}) {
+      const Tensor row = arange(70000).mul_(2654435761).remainder_(9999991).remainder_(spread + 1);
+      row.narrow(0, 1, 4).copy_(make({-500, 900, -700, 800}, kLong, kCPU));
+      CAPTURE(dtype, spread);
+      Ordered(trial, read(row.to(dtype)), 0).check_all();
+    }
+  }
+  set_num_threads(threads);
+}
+
+TEST_ON_DEVICES("columns around the length whose positions fit 16 bits", "[sort]") {
+  Trial trial(device, 119);
+  trial.layout = Layout::kDense;
+  for (const int64_t length : {INT16_MAX - 1, INT16_MAX, INT16_MAX + 1, INT16_MAX + 2})
+    Ordered(trial, patterned(Pattern::kAny, kFloat, {length, 3}, trial.random), 0).check_all();
+}
+
 TEST_ON_DEVICES("a long row whose samples mislead", "[sort]") {
   constexpr int64_t kLength = 1 << 17;
   // The CPU samples these places, and here finds the greatest values in them.

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "src/cpu/backend.h"
@@ -96,7 +97,7 @@ class SharedSort {
     if (wants_few(call_, call_.length / parts_)) return select_few();
     const std::vector<Entry> samples = take_samples();
     if (call_.wanted != Wanted::kMode && select_between(samples)) return;
-    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamples / kBuckets];
+    choose_buckets(samples);
     const bool all = call_.wanted == Wanted::kMode;
     const int64_t first = all ? 0 : call_.first;
     const int64_t end = all ? call_.length : first + call_.count;
@@ -108,11 +109,16 @@ class SharedSort {
         const int64_t high = std::min(end, starts_[bucket + 1]);
         if (low >= high) continue;
         const std::span<Entry> own = entries_.subspan(start - starts_[first_bucket_], starts_[bucket + 1] - start);
-        order_ranks(own, low - start, high - start);
-        if (!all) row_.write(low - first, own.subspan(low - start, high - low));
+        if (!is_in_order(bucket, own)) order_ranks(own, low - start, high - start);
+        if (!all && !base_key_) row_.write(low - first, own.subspan(low - start, high - low));
       }
     });
-    if (all) write_mode();
+    if (all) return write_mode();
+    if (!base_key_) return;
+    // Buckets of one key may be very uneven, so the threads share out the ranks afresh.
+    parallel_for(call_.count, call_.count, [&](int64_t from, int64_t to) {
+      row_.write(from, entries_.subspan(first + from - starts_[first_bucket_], to - from));
+    });
   }
 
  private:
@@ -197,8 +203,28 @@ class SharedSort {
     return samples;
   }
 
+  /// Keys that lie close together get a bucket each, and the outermost buckets take any that the samples missed.
+  void choose_buckets(std::span<const Entry> samples) {
+    const Key least = row_.key_of(samples.front());
+    const Key spread = row_.key_of(samples.back()) - least;
+    if (spread < kBuckets) base_key_ = least - std::min<Key>(least, (kBuckets - 1 - spread) / 2);
+    for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamples / kBuckets];
+  }
+
+  bool is_in_order(int64_t bucket, std::span<const Entry> entries) const {
+    if (!base_key_) return false;
+    const bool takes_strays = bucket == kBuckets - 1 || (bucket == 0 && *base_key_ > 0);
+    return !takes_strays || std::ranges::is_sorted(entries);
+  }
+
   /// Several searches go side by side, as each step of one waits for the last.
   void classify(int64_t start, std::span<const Key> keys, uint8_t* buckets) const {
+    if (base_key_) {
+      std::ranges::transform(keys, buckets + start, [base = *base_key_](Key key) {
+        return static_cast<uint8_t>(std::min<Key>(std::max(key, base) - base, kBuckets - 1));
+      });
+      return;
+    }
     constexpr size_t kTogether = 8;
     for (size_t first = 0; first < keys.size(); first += kTogether) {
       Entry entries[kTogether];
@@ -253,6 +279,8 @@ class SharedSort {
   SortRow<Bits> row_;
   int64_t parts_;
   std::array<Entry, kBuckets> splitters_{};
+  /// If it is set, a key's distance from it names the bucket, and the splitters are not used.
+  std::optional<Key> base_key_;
   std::array<int64_t, kBuckets + 1> starts_{};
   int64_t first_bucket_ = 0;
   int64_t last_bucket_ = 0;
