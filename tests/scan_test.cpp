@@ -118,6 +118,16 @@ TEST_ON_DEVICES("scans that carry through several levels of tiles", "[scan]") {
   CHECK(ones.cumsum(1).equal(arange(1, 3'000'002, device).expand_as(ones)));
 }
 
+TEST_ON_DEVICES("scans down a few columns, whole and in chunks", "[scan]") {
+  Trial trial(device, 46);
+  for (const int64_t columns : {7, 8, 9}) {
+    for (const int64_t rows : {(1 << 17) / columns - 1, (1 << 17) / columns + 1}) {
+      check_cumsum(trial, tame_values(kFloat, {2, rows, columns}, false, trial.random), 1);
+      check_extreme(trial, tame_values(kInt, {rows, columns}, false, trial.random), 0, columns % 2 == 0);
+    }
+  }
+}
+
 TEST_ON_DEVICES("scans accumulate wide and round once", "[scan]") {
   check_values(make({40000, 40000, -40000, -40000}, kHalf, device).cumsum(0), {40000, kInf, 40000, 0});
   CHECK(ones({5000}, dtype(kHalf).device(device)).cumsum(0)[-1].item<float>() == 5000);

@@ -1,6 +1,7 @@
 // The input is rows of columns, and each column's scan starts again every `length` rows. A task takes some columns of
 // some rows. Where whole scans are too few to share out, they are cut into chunks whose totals are found first.
 
+#include <bit>
 #include <vector>
 
 #include "src/cpu/backend.h"
@@ -15,7 +16,11 @@ namespace {
 constexpr int64_t kMostWidth = 1024;
 /// The cut does not depend on the number of threads, so results do not.
 constexpr int64_t kEnoughTasks = 16;
+/// Chunks are a power of two, which the usual teams share evenly.
+constexpr int64_t kFewestChunks = 4;
 constexpr int64_t kMostChunks = 64;
+/// Fewer columns do not repay a loop across them, and go one after the other.
+constexpr int64_t kFewColumns = 8;
 
 template <class Running, class T>
 class Scanner {
@@ -29,8 +34,9 @@ class Scanner {
 
   void run() const {
     const int64_t tasks = call_.sizes[0] * strips_;
-    const int64_t chunks = tasks >= kEnoughTasks ? 1 : std::min(kMostChunks, length_ * width_ / (2 * kElementsPerTask));
-    if (chunks > 1) return run_in_chunks(tasks, chunks);
+    const int64_t chunks =
+        std::min(kMostChunks, static_cast<int64_t>(std::bit_floor<uint64_t>(length_ * width_ / kElementsPerTask)));
+    if (tasks < kEnoughTasks && chunks >= kFewestChunks) return run_in_chunks(tasks, chunks);
     const bool one_stride = call_.input_strides[0] == length_ * call_.input_strides[1];
     const int64_t rows = length_ * (one_stride ? ceil_div(kBufferElements, length_ * width_) : 1);
     const int64_t all_rows = call_.sizes[0] * length_;
@@ -88,8 +94,9 @@ class Scanner {
       int64_t* positions = call_.positions == nullptr ? nullptr : reinterpret_cast<int64_t*>(call_.positions) + offset;
       const Block values{call_.values + offset * bytes, call_.dtype, columns_ * bytes, bytes};
       const bool direct = call_.dtype == math::kDtypeOf<Term> && values.is_dense(extent);
-      if (!Writes && width == 1) {
-        states->merge(total_of(reinterpret_cast<const T*>(input), extent.rows, row % length_));
+      if (!Writes && width < kFewColumns) {
+        for (int64_t i = 0; i < width; ++i)
+          states[i].merge(total_of(reinterpret_cast<const T*>(input) + i, width, extent.rows, row % length_));
         continue;
       }
       scan_block<Writes>(reinterpret_cast<const T*>(input), extent, row % length_, states,
@@ -99,15 +106,16 @@ class Scanner {
   }
 
   /// Of a stretch of one scan. Its parts go side by side, as each step of one waits for the last.
-  static State total_of(const T* input, int64_t count, int64_t position) {
+  static State total_of(const T* input, int64_t stride, int64_t count, int64_t position) {
     constexpr int kParts = 4;
     const int64_t each = count / kParts;
     State parts[kParts];
     for (int64_t i = 0; i < each; ++i) {
 #pragma GCC unroll 4
-      for (int part = 0; part < kParts; ++part) parts[part].push(input[part * each + i], position + part * each + i);
+      for (int part = 0; part < kParts; ++part)
+        parts[part].push(input[(part * each + i) * stride], position + part * each + i);
     }
-    for (int64_t i = kParts * each; i < count; ++i) parts[kParts - 1].push(input[i], position + i);
+    for (int64_t i = kParts * each; i < count; ++i) parts[kParts - 1].push(input[i * stride], position + i);
     for (int part = 1; part < kParts; ++part) parts[0].merge(parts[part]);
     return parts[0];
   }
@@ -122,15 +130,18 @@ class Scanner {
       if constexpr (Writes) values[in_block] = state.value();
       if constexpr (Writes && math::kGivesPositions<Running>) positions[in_output] = state.where;
     };
-    if (Writes && extent.columns == 1) {
-      // A state in registers shortens the chain from one element to the next.
-      State state = *states;
-      for (int64_t row = 0; row < extent.rows; position = 0) {
-        if (position == 0) state = State();
-        for (const int64_t end = std::min(extent.rows, row + length - position); row < end; ++row, ++position)
-          step(state, row, row * columns);
+    if (Writes && extent.columns < kFewColumns) {
+      const int64_t first_position = position;
+      for (int64_t column = 0; column < extent.columns; ++column, position = first_position) {
+        // A state in registers shortens the chain from one element to the next.
+        State state = states[column];
+        for (int64_t row = 0; row < extent.rows; position = 0) {
+          if (position == 0) state = State();
+          for (const int64_t end = std::min(extent.rows, row + length - position); row < end; ++row, ++position)
+            step(state, row * extent.columns + column, row * columns + column);
+        }
+        states[column] = state;
       }
-      *states = state;
       return;
     }
     for (int64_t row = 0; row < extent.rows; ++row, position = position + 1 == length ? 0 : position + 1) {
