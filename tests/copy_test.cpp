@@ -42,6 +42,20 @@ TEST_ON_DEVICES("random copies of rank 1 to 20 leave the holes alone", "[copy][s
   check_random_copies(device, device);
 }
 
+TEST_ON_DEVICES("dense and constant rows around the sizes of vectors", "[copy]") {
+  Random random(13);
+  for (const ScalarType dtype : {kByte, kHalf, kFloat, kLong}) {
+    for (const int64_t bytes : {16, 32, 64, 128, 1024}) {
+      for (const int64_t step : {-1, 0, 1}) {
+        const int64_t columns = bytes / static_cast<int64_t>(elementSize(dtype)) + step;
+        const Array array = random_array(dtype, {5, columns}, {}, random);
+        for (const int64_t stride : {0, 1})
+          check_copy(array, Geometry{{columns + 1, stride}}, device, dtype, Geometry{{columns + 3, 1}}, device);
+      }
+    }
+  }
+}
+
 TEST_CASE("random copies to and from the GPU leave the holes alone", "[copy][cuda]") {
   check_random_copies(kCPU, require_cuda());
   check_random_copies(require_cuda(), kCPU);

@@ -10,6 +10,8 @@
 namespace tensor::cpu {
 namespace {
 
+constexpr int64_t kShortRowBytes = 64;
+
 /// Dense rows that their first and their last `Words` words of `Bytes` cover, with some overlap.
 template <int64_t Bytes, int64_t Words = 1>
 void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t bytes) {
@@ -46,7 +48,8 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 template <class T>
 void copy_lines(const Block to, const Block from, Extent extent) {
   const int64_t bytes = extent.columns * to.column_stride;
-  if (to.column_stride == sizeof(T) && from.column_stride == sizeof(T) && extent.columns > 1 && bytes < 64) {
+  if (to.column_stride == sizeof(T) && from.column_stride == sizeof(T) && extent.columns > 1 &&
+      bytes < kShortRowBytes) {
     constexpr std::array kCopies = {copy_short_rows<2>, copy_short_rows<4>, copy_short_rows<8>, copy_short_rows<16>,
                                     copy_short_rows<16, 2>};
     return kCopies[std::bit_width<uint64_t>(bytes) - 2](to, from, extent.rows, bytes);
@@ -60,6 +63,14 @@ void copy_lines(const Block to, const Block from, Extent extent) {
     copy_line<T>(to.at(row, 0).data, to.column_stride, from.at(row, 0).data, from.column_stride, extent.columns);
 }
 
+bool suits_rows_kernel(int64_t row_bytes, const Block& from) {
+  // Longer rows repay a call to the C library, which aligns its stores.
+  constexpr int64_t kLongRowBytes = 1024;
+  if (from.column_stride == -from.element_bytes()) return row_bytes >= kSquareBytes;
+  if (from.column_stride != 0 && from.column_stride != from.element_bytes()) return false;
+  return row_bytes >= (from.column_stride == 0 ? kSquareBytes : kShortRowBytes) && row_bytes < kLongRowBytes;
+}
+
 template <class T>
 void copy_typed(Block to, Block from, Extent extent) {
   constexpr int64_t kSide = kSquareBytes / sizeof(T);
@@ -68,9 +79,10 @@ void copy_typed(Block to, Block from, Extent extent) {
     from = from.transposed();
     std::swap(extent.rows, extent.columns);
   }
-  if (to.column_stride == sizeof(T) && from.column_stride == -to.column_stride && extent.columns >= kSide)
-    return kernels().reverse(sizeof(T))(to.data, to.row_stride, from.data, from.row_stride, extent.rows,
-                                        extent.columns);
+  if (to.column_stride == sizeof(T) && suits_rows_kernel(extent.columns * to.column_stride, from)) {
+    return kernels().rows(sizeof(T), from.column_stride / to.column_stride)(
+        to.data, to.row_stride, from.data, from.row_stride, extent.rows, extent.columns);
+  }
   const bool transposes = to.column_stride == sizeof(T) && from.is_transposed();
   if (!transposes || extent.rows < kSide || extent.columns < kSide) return copy_lines<T>(to, from, extent);
   kernels().transpose(sizeof(T))(to.data, to.row_stride, from.data, from.column_stride, extent.rows, extent.columns);

@@ -44,9 +44,9 @@ inline constexpr int64_t kSquareBytes = 16;
 using TransposeKernel = void (*)(char* to, int64_t row_stride, const char* from, int64_t column_stride, int64_t rows,
                                  int64_t columns);
 
-/// Writes dense rows of at least kSquareBytes from rows that run backwards in memory.
-using ReverseKernel = void (*)(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t rows,
-                               int64_t columns);
+/// Writes dense rows of at least kSquareBytes from rows whose `step` is -1, 0 or 1 element.
+using RowsKernel = void (*)(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t rows,
+                            int64_t columns);
 
 /// One function for one compute type.
 struct MapKernel {
@@ -149,7 +149,7 @@ struct Kernels {
   const char* name;
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   TransposeKernel (*transpose)(int64_t element_bytes);
-  ReverseKernel (*reverse)(int64_t element_bytes);
+  RowsKernel (*rows)(int64_t element_bytes, int64_t step);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   SumKernel (*sum)(ScalarType dtype);
@@ -172,7 +172,7 @@ const Kernels& kernels();
   namespace instruction_set {                                                     \
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
   TransposeKernel transpose_kernel(int64_t element_bytes);                        \
-  ReverseKernel reverse_kernel(int64_t element_bytes);                            \
+  RowsKernel rows_kernel(int64_t element_bytes, int64_t step);                    \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
   SumKernel sum_kernel(ScalarType dtype);                                         \
