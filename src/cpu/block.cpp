@@ -41,11 +41,14 @@ LoopDim<Capacity> in_steps_of(const LoopDim<Capacity>& dim, int64_t step) {
   return result;
 }
 
-/// The hardware does not follow short rows that lie far apart, and a copy would wait for them one by one.
-TENSOR_INLINE void prefetch_distant_rows(const Block& block, Extent extent) {
+/// A copy would wait one by one for rows that the hardware does not follow: short ones that lie far apart, and those
+/// of several cache lines that are read side by side.
+TENSOR_INLINE void prefetch_rows(const Block& block, Extent extent, bool side_by_side = false) {
   constexpr int64_t kWideGap = 512;
+  constexpr int64_t kCacheLine = 64;
   const int64_t bytes = extent.columns * block.element_bytes();
-  if (extent.rows == 1 || !block.has_dense_rows(extent) || block.row_stride < bytes + kWideGap) return;
+  const bool followed = block.row_stride < bytes + kWideGap && (!side_by_side || bytes <= kCacheLine);
+  if (extent.rows == 1 || !block.has_dense_rows(extent) || followed) return;
   for (int64_t row = 0; row < extent.rows; ++row) prefetch(block.at(row, 0).data, bytes);
 }
 
@@ -80,8 +83,8 @@ const char* Stage::read(const Block& source, Extent extent, ScalarType via, Scal
   if (source.element_bytes() == 1 && isFloatingType(via)) via = dtype;
   if (via == source.dtype) via = dtype;
   const char* values = buffer();
-  source.is_transposed() ? prefetch_distant_rows(source.transposed(), {extent.columns, extent.rows})
-                         : prefetch_distant_rows(source, extent);
+  source.is_transposed() ? prefetch_rows(source.transposed(), {extent.columns, extent.rows}, /*side_by_side=*/true)
+                         : prefetch_rows(source, extent);
   if (source.is_dense(extent)) {
     values = convert(source.data, extent.numel(), source.dtype, via);
   } else if (via != source.dtype && has_vectors(source, extent)) {
@@ -94,7 +97,7 @@ const char* Stage::read(const Block& source, Extent extent, ScalarType via, Scal
 }
 
 void Stage::write(const Block& destination, Extent extent, const char* values, ScalarType dtype, ScalarType via) const {
-  prefetch_distant_rows(destination, extent);
+  prefetch_rows(destination, extent);
   if (via != destination.dtype) {
     values = convert(values, extent.numel(), dtype, via);
     dtype = via;
