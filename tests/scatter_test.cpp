@@ -152,6 +152,7 @@ TEST_ON_DEVICES("one line, around the size at which threads share out its slots"
   for (const int64_t step : {-1, 0, 1}) {
     for (const char* reduce : {"assign", "sum"})
       check_scatter(trial, {{(1 << 19) + step}, 0, 20000, false, 5000}, kLong, reduce);
+    check_scatter(trial, {{(1 << 19) + step}, 0, 70000}, kFloat, "sum");
   }
 }
 

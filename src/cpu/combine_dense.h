@@ -51,8 +51,7 @@ class DenseCombiner : Combiner<Running, T> {
     const int64_t picks_per_chunk = std::max(kSlotsPerPick * slots_, kElementsPerTask / width_);
     const int64_t chunks = std::min(4 * kFewestTasks / tiling.count(), call_.picks.size / picks_per_chunk);
     if (chunks > 1) return run_in_chunks(tiling, chunks);
-    const int64_t ranges = std::clamp<int64_t>(
-        std::min(get_num_threads() / tiling.count(), slots_ * width_ / (kCachedStates / 4)), 1, slots_);
+    const int64_t ranges = count_ranges(get_num_threads() / tiling.count());
     parallel_for(tiling.count() * ranges, call_.numel() * kCost, [&](int64_t first, int64_t last) {
       SlotFinder finder(call_.axis);
       const Memory room = allocate_states(ceil_div(slots_, ranges));
@@ -86,6 +85,15 @@ class DenseCombiner : Combiner<Running, T> {
     Block index;
     int64_t width;
   };
+
+  /// The ranges of slots for some threads that share the same lines.
+  int64_t count_ranges(int64_t threads) const {
+    // Each range sifts all the picks, which a few repay only by halving the cache misses.
+    constexpr int64_t kFewestRanges = 4;
+    const int64_t states = slots_ * width_;
+    if (along_picks_ && threads < kFewestRanges && states <= 4 * kCachedStates) return 1;
+    return std::clamp<int64_t>(std::min(threads, states / (kCachedStates / 4)), 1, slots_);
+  }
 
   Strip strip_of(const Tiling::Tile& tile, int64_t row) const {
     const auto block = [&](int operand, int64_t stride) {
