@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "src/cpu/backend.h"
+#include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/typed.h"
 
@@ -11,6 +12,8 @@ namespace tensor::cpu {
 namespace {
 
 constexpr int64_t kTogether = 8;
+/// Vectors make about this many keys in the time that one search spends on making its own.
+constexpr int64_t kKeysPerSearch = 32;
 
 /// Searches the values from `first` to `last` in one row, which is not empty and whose keys are `key_at(rank)`.
 template <class Bits, class KeyAt>
@@ -48,14 +51,13 @@ void search_range(const SearchCall& call, int64_t first, int64_t last) {
     end = std::min(last, (row + 1) * call.values_per_row);
     const char* sorted = call.sorted + row * call.length * sizeof(Bits);
     const auto element = [=](int64_t rank) { return load<Bits>(sorted + rank * sizeof(Bits)); };
-    if (call.length > kTogether * (end - first)) {
+    if (call.length / kKeysPerSearch > end - first) {
       search_row<Bits>(call, first, end, [=](int64_t rank) { return ordering.key_of(element(rank)); });
       continue;
     }
     // Many values repay turning the whole row into keys.
     keys.resize(call.length);
-    for (int64_t rank = 0; rank < call.length; ++rank) keys[rank] = element(rank);
-    ordering.to_keys<Bits>(keys);
+    kernels().keys(sizeof(Bits))(keys.data(), sorted, call.length, ordering);
     search_row<Bits>(call, first, end, [data = keys.data()](int64_t rank) { return data[rank]; });
   }
 }
