@@ -114,6 +114,24 @@ TEST_ON_DEVICES("products of a few terms, around the sizes of a vector and a pan
   }
 }
 
+TEST_ON_DEVICES("small products whose rows are whole vectors, or nearly", "[matmul][sample]") {
+  Trial trial(device, 31);
+  for (const ScalarType type : kNumbers) {
+    const auto width = static_cast<int64_t>(16 / elementSize(type));
+    for (const int64_t n : {width - 1, width, width + 1, 3 * width}) {
+      for (const Layout layout : {Layout::kDense, Layout::kOffAlignment}) {
+        trial.layout = layout;
+        const Tensor a = operand(trial, type, {70, 3, 5});
+        const Tensor b = operand(trial, type, {70, 5, n});
+        const Array added = random_array(type, {70, 3, n}, kOrdinary, trial.random);
+        CAPTURE(describe(a), describe(b));
+        trial.check(exact_product(read(a), read(b)), RESULT_FORMS(bmm, a, b));
+        trial.check_update(added, exact_product(read(a), read(b), &added, 2, 3), UPDATE_FORMS(baddbmm, a, b, 2, 3));
+      }
+    }
+  }
+}
+
 TEST_ON_DEVICES("mm of dense, row-expanded, column-expanded and fully expanded factors", "[matmul]") {
   Trial trial(device, 24);
   const auto expanded = [&](int which, int64_t rows, int64_t columns) {

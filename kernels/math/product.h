@@ -51,13 +51,17 @@ struct SumOfProducts {
   }
 
   /// The addend has no address if beta is 0.
-  TENSOR_INLINE static void finish(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands],
-                                   int64_t row, int64_t column, Sum sum) {
+  TENSOR_INLINE static T result(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands],
+                                int64_t row, int64_t column, Sum sum) {
     sum *= modular(shape.alpha.as<Compute<T>>());
     if (matrices[ProductShape::kAddend] != nullptr)
       sum = add(sum, modular(shape.beta.as<Compute<T>>()),
                 load(*shape.at<T>(matrices, ProductShape::kAddend, row, column)));
-    *shape.at<T>(matrices, ProductShape::kResult, row, column) = convert<T>(sum);
+    return convert<T>(sum);
+  }
+  TENSOR_INLINE static void finish(const ProductShape& shape, char* const (&matrices)[ProductShape::kOperands],
+                                   int64_t row, int64_t column, Sum sum) {
+    *shape.at<T>(matrices, ProductShape::kResult, row, column) = result(shape, matrices, row, column, sum);
   }
 };
 

@@ -38,6 +38,33 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
   }
 }
 
+/// The same where the rows of the result and of the right factor consist of aligned vectors. A thread owns one of the
+/// result's, so it makes two loads for each term, and a warp stores whole sectors however short the rows are.
+template <class Pairing>
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+    multiply_packets(const __grid_constant__ ProductLayout layout) {
+  using T = typename Pairing::Element;
+  constexpr int kWidth = kVectorBytes / sizeof(T);
+  using Vector = Pack<T, kWidth>;
+  const ProductShape& shape = layout.shape;
+  const int64_t number = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
+  const ProductLayout::Piece piece = layout.locate(number);
+  const int64_t first = piece.column * kWidth;
+  wait_for_earlier_kernels();
+  if (number >= layout.pieces) return;
+
+  typename Pairing::Sum sums[kWidth] = {};
+#pragma unroll 4
+  for (int64_t p = 0; p < shape.k; ++p) {
+    const auto left = Pairing::load(*shape.at<T>(piece.matrices, ProductShape::kLeft, piece.row, p));
+    const Vector right = *shape.at<Vector>(piece.matrices, ProductShape::kRight, p, first);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sums[i] = Pairing::add(sums[i], left, Pairing::load(right[i]));
+  }
+  *shape.at<Vector>(piece.matrices, ProductShape::kResult, piece.row, first) =
+      Vector::from([&](int i) { return Pairing::result(shape, piece.matrices, piece.row, first + i, sums[i]); });
+}
+
 /// A block owns a square of the result, and a thread every sixteenth row and column of that.
 template <class Pairing>
 __global__ void __launch_bounds__(kBlockThreads, 2) multiply_tiles(const __grid_constant__ ProductLayout layout) {

@@ -12,17 +12,26 @@ using kernels::kBlockThreads;
 using kernels::kVectorBytes;
 using kernels::kWarpThreads;
 
+/// Whether an operand's rows, of `length` elements, consist of aligned vectors.
+bool has_vector_rows(const ProductCall& call, int operand, int64_t length) {
+  const int64_t bytes = call.element_bytes();
+  const int64_t offsets = length * bytes | call.steps[operand].row | start_bits(call.batch, operand);
+  return call.steps[operand].column == bytes && offsets % kVectorBytes == 0;
+}
+
+bool suits_packets(const ProductCall& call) {
+  return !call.distance && has_vector_rows(call, ProductCall::kResult, call.n) &&
+         has_vector_rows(call, ProductCall::kRight, call.n);
+}
+
 /// The lanes to a row for `multiply_by_vector`, or 0 if that cannot take the call or would leave the GPU idle.
 int64_t vector_team(const ProductCall& call) {
   constexpr int64_t kLeastThreads = 1 << 15;
   constexpr int64_t kShortRow = 256;
   const int64_t bytes = call.element_bytes();
-  if (call.distance || call.n != 1 || call.steps[ProductCall::kLeft].column != bytes ||
-      call.steps[ProductCall::kRight].row != bytes)
+  if (call.distance || call.n != 1 || !has_vector_rows(call, ProductCall::kLeft, call.k) ||
+      call.steps[ProductCall::kRight].row != bytes || start_bits(call.batch, ProductCall::kRight) % kVectorBytes != 0)
     return 0;
-  const int64_t offsets = call.k * bytes | call.steps[ProductCall::kLeft].row |
-                          start_bits(call.batch, ProductCall::kLeft) | start_bits(call.batch, ProductCall::kRight);
-  if (offsets % kVectorBytes != 0) return 0;
   const int64_t vectors = call.k * bytes / kVectorBytes;
   const int64_t team = std::min<int64_t>(power_above(ceil_div(vectors, 2)), kWarpThreads);
   return vectors <= kShortRow || call.m * call.batch.numel() * team >= kLeastThreads ? team : 0;
@@ -93,6 +102,10 @@ void CudaBackend::multiply(const Site& site, const ProductCall& call) {
   if (compiled.tiles != nullptr && !is_small(turned) && std::min(turned.m, turned.n) > kernels::kStripRows) {
     return launch_pieces(queue, compiled.tiles, turned, ceil_div(turned.m, kernels::kProductTile),
                          ceil_div(turned.n, kernels::kProductTile), kBlockThreads);
+  }
+  if (suits_packets(turned)) {
+    const int64_t vectors = turned.n * turned.element_bytes() / kVectorBytes;
+    return launch_pieces(queue, compiled.packets, turned, turned.m, vectors, 1);
   }
   launch_pieces(queue, compiled.direct, turned, ceil_div(turned.m, kernels::kStripRows), turned.n, 1);
 }

@@ -11,7 +11,8 @@ struct ProductKernels {
   const void* direct;
   /// Null for the floats, which cuBLAS multiplies.
   const void* tiles;
-  /// Null for distances.
+  /// These two are null for distances.
+  const void* packets;
   const void* by_vector;
   const void* cross;
 };
