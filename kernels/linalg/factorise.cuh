@@ -53,13 +53,17 @@ struct ThreadTeam : math::Solo<> {
   int size;
 };
 
-/// Left to itself, ptxas keeps teams to about 40 registers, too few to load ahead. Shared memory limits their blocks
-/// anyway. A 0 states no wish.
-constexpr int factor_blocks(int capacity) { return capacity == 0 ? 4 : 0; }
+/// Left to itself, ptxas keeps teams to about 40 registers, too few to load ahead. Given room, a warp's float64 solves
+/// take over 64, and then a short launch keeps the next from starting beside it. A 0 states no wish.
+template <class T>
+constexpr int factor_blocks(math::Method method, int capacity, int crew) {
+  if (capacity > 0) return 0;
+  return std::is_same_v<T, double> && method == math::Method::kSolve && crew == kWarpThreads ? 8 : 4;
+}
 
 /// With a capacity each thread owns a matrix, and its loops are unrolled. With 0, the layout gives the teams' size.
 template <class T, math::Method Which, int Capacity, int Crew = kWarpThreads>
-__global__ void __launch_bounds__(kFactorThreads, factor_blocks(Capacity))
+__global__ void __launch_bounds__(kFactorThreads, factor_blocks<T>(Which, Capacity, Crew))
     factorise_on_chip(const __grid_constant__ FactorLayout layout) {
   extern __shared__ uint4 dynamic_shared[];
   const int crew = static_cast<int>(threadIdx.x / Crew);
