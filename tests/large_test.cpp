@@ -1,4 +1,4 @@
-// Tensors past 2^31 elements, or too large for a cache. Each test needs up to 5 GB.
+// Tensors past 2^31 elements, or too large for a cache. Each test needs up to 5 GB, or 18 if it is huge.
 
 #include "kernels/math/philox.h"
 #include "tests/support/devices.h"
@@ -8,6 +8,18 @@ namespace tensor::test {
 namespace {
 
 constexpr int64_t kBillions = int64_t{1} << 31;
+
+/// Draws bytes to a little past the last of some positions, and checks those that follow each.
+Tensor check_random_bytes(Device device, const Sizes& positions) {
+  constexpr int64_t kChecked = 1000;
+  Tensor x = empty({positions.back() + kChecked}, dtype(kByte).device(device)).random_(Generator(1));
+  for (const int64_t first : positions) {
+    std::vector<Real> expected(kChecked);
+    for (int64_t i = 0; i < kChecked; ++i) expected[i] = math::RandomWords{1, 0}.word<uint32_t>(first + i) >> 24;
+    check_values(x.narrow(0, first, kChecked), expected);
+  }
+  return x;
+}
 
 }  // namespace
 
@@ -41,17 +53,17 @@ TEST_ON_DEVICES("a fused function of over 2^31 elements", "[large]") {
 }
 
 TEST_ON_DEVICES("random values past position 2^31, and a permutation whose tables fit no chip", "[large]") {
-  constexpr int64_t kTail = 1000;
-  const Tensor x = empty({kBillions + kTail}, dtype(kByte).device(device)).random_(Generator(1));
-  std::vector<Real> tail(kTail);
-  for (int64_t i = 0; i < kTail; ++i) tail[i] = math::RandomWords{1, 0}.word<uint32_t>(kBillions + i) >> 24;
-  check_values(x.slice(0, kBillions), tail);
+  const Tensor x = check_random_bytes(device, {kBillions});
 
   if (device.is_cpu()) return;
   constexpr int64_t kSize = 140000001;
   const Tensor order = randperm(kSize, Generator(2), dtype(kInt).device(device));
   CHECK(equal(order.cpu(), randperm(kSize, Generator(2), kInt)));
   CHECK(x.slice(0, 0, kSize).zero_().index_fill_(0, order, 1).all().item<bool>());
+}
+
+TEST_CASE("random values where the count of packets passes 31 and 32 bits (cuda)", "[.huge]") {
+  check_random_bytes(require_cuda(), {0, 4 * kBillions, 8 * kBillions});
 }
 
 TEST_ON_DEVICES("a transposed matrix of over 2^31 elements", "[large]") {

@@ -52,23 +52,36 @@ class DrawnRow {
   static constexpr int kOutput = DrawLayout::kOutput;
   static constexpr int kFirstTensor = DrawLayout::kFirstTensor;
 
+  /// It counts in 32 bits, and stops where the packet number's high word would change, as part of Philox's first two
+  /// rounds is then the same throughout. That leaves more than a row's end only beyond 2^33 elements.
   template <class T>
   TENSOR_INLINE void fill_vectors() {
     using Operands = Pack<typename Drawn::Operand, kSize>;
+    const uint64_t number = position() / kSize;
+    const auto low = static_cast<uint32_t>(number);
+    const uint64_t whole = place_ < layout_.row_length ? static_cast<uint64_t>(layout_.row_length - place_) / kSize : 0;
+    const auto end = static_cast<uint32_t>(min<uint64_t>(whole, min<uint32_t>(~low, INT32_MAX)));
+    const auto step = static_cast<uint32_t>(layout_.spacing / kSize);
+    char* output = address(kOutput, sizeof(T));
+    uint32_t done = 0;
     const auto fetch = [&](int operand) {
-      return has_tensor(operand) ? Operands::load(address(operand, sizeof(typename Drawn::Operand))) : Operands{};
+      return has_tensor(operand)
+                 ? reinterpret_cast<const Operands*>(address(operand, sizeof(typename Drawn::Operand)))[done]
+                 : Operands{};
     };
 #pragma unroll 1
-    for (const int64_t last = layout_.row_length - kSize; place_ <= last; place_ += layout_.spacing) {
+    for (; done < end; done += step) {
       // The loads are in flight while the words are made.
       const Operands a = fetch(kFirstTensor);
       const Operands b = fetch(kFirstTensor + 1);
-      store_packet(address(kOutput, sizeof(T)), draw(a, b).template convert<T>());
+      store_packet(output + size_t{done} * (kSize * sizeof(T)),
+                   draw((number >> 32 << 32 | (low + done)) * kSize, a, b).template convert<T>());
     }
+    place_ += int64_t{done} * kSize;
   }
 
   TENSOR_INLINE void fill_elements() const {
-    const auto values = draw(gather(kFirstTensor), gather(kFirstTensor + 1));
+    const auto values = draw(position(), gather(kFirstTensor), gather(kFirstTensor + 1));
     const int64_t stride = layout_.element_strides[kOutput];
     char* first = address(kOutput, stride);
     with_output_type<Drawn>(layout_.dtypes[kOutput], [&]<class T>() {
@@ -95,8 +108,8 @@ class DrawnRow {
 
   /// Elements outside the row have parameters of 0, which are valid.
   template <class Operands>
-  TENSOR_INLINE auto draw(const Operands& a, const Operands& b) const {
-    return draw_packet<Drawn>(source_, offsets_.column[DrawLayout::kPosition] + place_, layout_.faults, [&](int i) {
+  TENSOR_INLINE auto draw(uint64_t first, const Operands& a, const Operands& b) const {
+    return draw_packet<Drawn>(source_, first, layout_.faults, [&](int i) {
       math::Law<Parameter> law = math::law_as<Parameter>(layout_.law);
       if (has_tensor(kFirstTensor)) law.a = math::convert<Parameter>(a[i]);
       if (has_tensor(kFirstTensor + 1)) law.b = math::convert<Parameter>(b[i]);
@@ -104,6 +117,7 @@ class DrawnRow {
     });
   }
 
+  TENSOR_INLINE uint64_t position() const { return offsets_.column[DrawLayout::kPosition] + place_; }
   TENSOR_INLINE bool has_tensor(int operand) const { return Drawn::kReadsTensors && layout_.data[operand] != nullptr; }
   TENSOR_INLINE bool is_inside(int i) const {
     return static_cast<uint64_t>(place_ + i) < static_cast<uint64_t>(layout_.row_length);

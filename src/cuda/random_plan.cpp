@@ -63,6 +63,7 @@ Grid plan_draw(const DrawCall& call, ScalarType operand_dtype, DrawLayout& layou
   // Each step of a warp then covers whole lines.
   if (steps > 1 && row_threads > 8 * kernels::kWarpThreads) row_threads = round_up(row_threads, kernels::kWarpThreads);
   layout.spacing = row_threads * kPacket;
+  layout.vectors &= row_threads <= INT32_MAX;
   layout.thread_count = loop.numel() / layout.row_length * row_threads;
 
   layout.rank = loop.rank;
