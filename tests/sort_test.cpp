@@ -117,10 +117,10 @@ TEST_ON_DEVICES("long rows of close keys, with strays at either side", "[sort]")
   set_num_threads(threads);
 }
 
-TEST_ON_DEVICES("columns around the length whose positions fit 16 bits", "[sort]") {
+TEST_ON_DEVICES("columns around the lengths whose positions fit 16 bits", "[sort]") {
   Trial trial(device, 119);
   trial.layout = Layout::kDense;
-  for (const int64_t length : {INT16_MAX - 1, INT16_MAX, INT16_MAX + 1, INT16_MAX + 2})
+  for (const int64_t length : {255, 256, 257, 5000, INT16_MAX - 1, INT16_MAX, INT16_MAX + 1, INT16_MAX + 2})
     Ordered(trial, patterned(Pattern::kAny, kFloat, {length, 3}, trial.random), 0).check_all();
 }
 

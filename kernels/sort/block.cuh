@@ -10,12 +10,14 @@ namespace tensor::kernels {
 template <class Bits>
 struct BlockRow {
   /// The whole block calls this.
+  template <class Position>
   TENSOR_INLINE void write_wanted(const SortRows& rows, int64_t row) const {
     const auto key_at = [&](uint32_t rank) -> KeyOf<Bits> { return keys[rank]; };
     const uint32_t first = first_wanted_rank<Bits, /*WholeBlock=*/true>(rows, threadIdx.x, blockDim.x, key_at);
 #pragma unroll 4
     for (uint32_t place = threadIdx.x; place < rows.count; place += blockDim.x)
-      write_result<Bits>(rows, row, row * rows.count + place, key_at(first + place), positions[first + place]);
+      write_result<Bits, Position>(rows, row, row * rows.count + place, key_at(first + place),
+                                   positions[first + place]);
   }
 
   Bits* keys;
@@ -73,7 +75,8 @@ __global__ void __launch_bounds__(kMostBlockThreads) sort_in_block(const __grid_
       places[i] = sorted.positions[first + i * kWarpThreads];
     }
   }
-  sorted.write_wanted(rows, blockIdx.x);
+  rows.short_positions ? sorted.template write_wanted<int16_t>(rows, blockIdx.x)
+                       : sorted.template write_wanted<int64_t>(rows, blockIdx.x);
 }
 
 }  // namespace tensor::kernels

@@ -231,7 +231,7 @@ class Chunk {
       for (int k = 0; k < kBatch; ++k) {
         if (first + k * blockDim.x >= count) break;
         reinterpret_cast<Bits*>(rows_.values)[place + first + k * blockDim.x] = elements[k];
-        rows_.positions[place + first + k * blockDim.x] = labels[k];
+        reinterpret_cast<int64_t*>(rows_.positions)[place + first + k * blockDim.x] = labels[k];
       }
     }
   }

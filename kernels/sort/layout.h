@@ -16,13 +16,15 @@ struct SortRows {
   /// If the input is what an earlier kernel kept of longer rows: each element's position in those, or else null.
   const int64_t* labels;
   char* values;
-  int64_t* positions;
+  char* positions;
   int64_t rows;
   uint32_t length;
   uint32_t first;
   uint32_t count;
   math::Wanted wanted;
   math::Ordering ordering;
+  /// Whether the positions are int16 and not int64, as they may be only for the radix sorts.
+  bool short_positions = false;
 };
 
 /// The keys that a lane of a sorting network holds.

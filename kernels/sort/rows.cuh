@@ -48,9 +48,10 @@ TENSOR_INLINE int64_t label_of(const SortRows& rows, int64_t row, uint32_t posit
 }
 
 /// Writes the element at `position` of a row as result number `place` of the whole call.
-template <class Bits>
+template <class Bits, class Position = int64_t>
 TENSOR_INLINE void write_result(const SortRows& rows, int64_t row, int64_t place, KeyOf<Bits> key, uint32_t position) {
-  if (rows.positions != nullptr) rows.positions[place] = label_of(rows, row, position);
+  if (rows.positions != nullptr)
+    reinterpret_cast<Position*>(rows.positions)[place] = static_cast<Position>(label_of(rows, row, position));
   if (rows.values == nullptr) return;
   Bits element = rows.ordering.element_of<Bits>(key);
   if (rows.ordering.is_shared<Bits>(key)) element = element_at<Bits>(rows, row, position);
@@ -60,7 +61,7 @@ TENSOR_INLINE void write_result(const SortRows& rows, int64_t row, int64_t place
 /// The same without its key.
 template <class Bits>
 TENSOR_INLINE void copy_result(const SortRows& rows, int64_t row, int64_t place, uint32_t position) {
-  if (rows.positions != nullptr) rows.positions[place] = label_of(rows, row, position);
+  if (rows.positions != nullptr) reinterpret_cast<int64_t*>(rows.positions)[place] = label_of(rows, row, position);
   if (rows.values != nullptr) reinterpret_cast<Bits*>(rows.values)[place] = element_at<Bits>(rows, row, position);
 }
 

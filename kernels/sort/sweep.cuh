@@ -175,7 +175,10 @@ __global__ void __launch_bounds__(kMostBlockThreads) sweep_digit(const __grid_co
     });
   }
   for_each_key([&](uint32_t rank, Bits key, uint32_t position) {
-    if (rank < rows.count) write_result<Bits>(rows, row, int64_t{row} * rows.count + rank, key, position);
+    if (rank >= rows.count) return;
+    const int64_t place = int64_t{row} * rows.count + rank;
+    rows.short_positions ? write_result<Bits, int16_t>(rows, row, place, key, position)
+                         : write_result<Bits>(rows, row, place, key, position);
   });
 }
 

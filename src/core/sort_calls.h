@@ -18,6 +18,7 @@ inline void check_sort_length(const char* op, int64_t length) {
 /// Puts each row in a stable order, and writes some of its elements and their positions to dense rows of `count`.
 struct SortCall {
   int64_t element_bytes() const { return static_cast<int64_t>(elementSize(dtype)); }
+  int64_t position_bytes() const { return short_positions ? sizeof(int16_t) : sizeof(int64_t); }
   TENSOR_INLINE const char* row_start(int64_t row) const {
     if (row < group_rows) return input + row * row_stride;
     return input + row / group_rows * group_stride + row % group_rows * row_stride;
@@ -37,16 +38,20 @@ struct SortCall {
   int64_t count;
   /// One of these may be null.
   char* values;
-  int64_t* positions;
+  char* positions;
   /// Rows with no one stride between them come in groups that have one.
   int64_t group_rows = INT64_MAX;
   int64_t group_stride = 0;
+  /// Whether the positions are int16 and not int64, which only a back end that asks for that is given.
+  bool short_positions = false;
 };
 
 /// What a back end had better sort where it lies than have copied first.
 struct SortReach {
   bool strided_elements;
   bool groups;
+  /// Whether whole rows' positions that are to be copied anyway had better be int16 until then.
+  bool short_positions = false;
 };
 
 /// Finds where each value would go in its sorted row. Everything is dense, and rows may be empty.

@@ -118,7 +118,7 @@ class SortRow {
 
   /// Writes consecutive results from `place` on.
   void write(int64_t place, std::span<const Entry> entries) const {
-    if (int64_t* positions = call_.positions) {
+    if (auto* positions = reinterpret_cast<int64_t*>(call_.positions)) {
       for (size_t i = 0; i < entries.size(); ++i) positions[output_ + place + i] = static_cast<uint32_t>(entries[i]);
     }
     if (call_.values == nullptr) return;

@@ -104,8 +104,9 @@ void select_then_order(const Queue& queue, const SortJob& job, int64_t kept, con
   const Memory scratch = queue.allocate(elements * (job.bytes + static_cast<int64_t>(sizeof(int64_t))));
   SortJob first = job;
   SortJob second = job;
-  second.rows.labels = first.rows.positions = reinterpret_cast<int64_t*>(scratch.data());
-  second.rows.input = first.rows.values = reinterpret_cast<char*>(first.rows.positions + elements);
+  first.rows.positions = scratch.data();
+  second.rows.labels = reinterpret_cast<int64_t*>(scratch.data());
+  second.rows.input = first.rows.values = scratch.data() + elements * sizeof(int64_t);
   second.rows.length = static_cast<uint32_t>(kept);
   second.rows.element_stride = job.bytes;
   second.rows.row_stride = kept * job.bytes;
@@ -150,7 +151,7 @@ bool CudaBackend::try_race(const Site& site, const ChoiceCall& call) {
                weight_bytes,
                nullptr,
                nullptr,
-               weights.output,
+               reinterpret_cast<char*>(weights.output),
                weights.rows,
                static_cast<uint32_t>(weights.length),
                0,

@@ -104,7 +104,9 @@ void order_rows(const Queue& queue, const SortJob& job) {
 }
 
 SortReach CudaBackend::sort_reach(int64_t length, int64_t /*numel*/) const {
-  return {.strided_elements = length <= kShortSortRow, .groups = false};
+  const bool by_radix = length > int64_t{kernels::kMostNetworkLanes} * kernels::network_items(1);
+  return {
+      .strided_elements = length <= kShortSortRow, .groups = false, .short_positions = by_radix && length <= INT16_MAX};
 }
 
 void CudaBackend::sort(const Site& site, const SortCall& call) {
@@ -117,13 +119,14 @@ void CudaBackend::sort(const Site& site, const SortCall& call) {
                         call.element_stride,
                         nullptr,
                         call.values == nullptr ? nullptr : call.values + row * call.count * call.element_bytes(),
-                        call.positions == nullptr ? nullptr : call.positions + row * call.count,
+                        call.positions == nullptr ? nullptr : call.positions + row * call.count * call.position_bytes(),
                         std::min(most_rows, call.rows - row),
                         static_cast<uint32_t>(call.length),
                         static_cast<uint32_t>(call.first),
                         static_cast<uint32_t>(call.count),
                         call.wanted,
-                        {call.dtype, call.descending}};
+                        {call.dtype, call.descending},
+                        call.short_positions};
     order_rows(queue, {rows, call.element_bytes()});
   }
 }

@@ -43,8 +43,9 @@ void draw_distinct(const Site& site, const Tensor& self, int64_t count, const ma
   draw(site, race_law(weights, dtype), source, times);
   const int64_t length = weights.sizes().back();
   const int64_t rows = weights.numel() / length;
-  backend(site).sort(site, {times.data, dtype, rows, length, length * times.element_bytes(), times.element_bytes(),
-                            /*descending=*/false, math::Wanted::kRanks, 0, count, nullptr, output});
+  backend(site).sort(site,
+                     {times.data, dtype, rows, length, length * times.element_bytes(), times.element_bytes(),
+                      /*descending=*/false, math::Wanted::kRanks, 0, count, nullptr, reinterpret_cast<char*>(output)});
   backend(site).check_races(site, {times.data, dtype, rows, length, output, count});
 }
 

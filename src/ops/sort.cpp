@@ -56,10 +56,11 @@ class Rows {
     int64_t count = 1;
   };
 
-  /// One result as a back end writes it: dense, with its dimensions in the order in which the rows are taken.
+  /// One result as a back end writes it: dense, with its dimensions in the order in which the rows are taken. If
+  /// the result is not so, it is staged in a tensor of its own.
   class Result {
    public:
-    Result(const Rows& rows, const View& view, IntArrayRef order, int64_t count)
+    Result(const Rows& rows, const View& view, IntArrayRef order, int64_t count, ScalarType staged_as)
         : site_(rows.site_), data_(view.data), dtype_(view.dtype) {
       Dims strides = view.strides;
       if (std::ssize(strides) < rows.input_.rank()) strides.insert(rows.dim_, 0);
@@ -68,10 +69,11 @@ class Rows {
         strides_.push_back(strides[dim]);
       }
       if (!same_strides(sizes_, strides_, dense_strides(site_.op, sizes_)))
-        dense_ = allocate(site_.op, sizes_, dtype_, site_.device);
+        dense_ = allocate(site_.op, sizes_, staged_as, site_.device);
     }
 
     char* data() const { return dense_.defined() ? impl_of(site_.op, dense_).data() : data_; }
+    ScalarType dtype() const { return dense_.defined() ? dense_.scalar_type() : dtype_; }
     void deliver() const {
       if (dense_.defined()) copy_elements(site_, {data_, dtype_, sizes_, strides_}, impl_of(site_.op, dense_).view());
     }
@@ -97,8 +99,7 @@ class Rows {
   }
 
   /// The rows in that order, as a matrix or a batch of them. It is a copy only if the back end is better off with one.
-  Tensor as_matrices(IntArrayRef dims) const {
-    const SortReach reach = backend(site_).sort_reach(length_, input_.numel());
+  Tensor as_matrices(IntArrayRef dims, const SortReach& reach) const {
     const Tensor permuted = self_.permute(dims);
     if (!reach.strided_elements && permuted.stride(-1) > 1) return permuted.contiguous().view({-1, length_});
     const int64_t rows = input_.numel() / length_;
@@ -121,17 +122,20 @@ class Rows {
     const View views[] = {values ? values->open(strides) : View{}, positions ? positions->open(strides) : View{}};
     if (input_.numel() > 0 && request.count > 0) {
       const Dims dims = order();
+      const SortReach reach = backend(site_).sort_reach(length_, input_.numel());
+      const ScalarType staged_as[] = {input_.dtype, reach.short_positions && request.count == length_ ? kShort : kLong};
       std::optional<Result> written[2];
       for (int i = 0; i < 2; ++i) {
-        if (views[i].data != nullptr) written[i].emplace(*this, views[i], dims, request.count);
+        if (views[i].data != nullptr) written[i].emplace(*this, views[i], dims, request.count, staged_as[i]);
       }
       const auto data_of = [](const std::optional<Result>& result) { return result ? result->data() : nullptr; };
-      const Tensor matrices = as_matrices(dims);
+      const auto is_short = [](const std::optional<Result>& result) { return result && result->dtype() == kShort; };
+      const Tensor matrices = as_matrices(dims, reach);
       const View rows = impl_of(site_.op, matrices).view();
       const auto stride = [&](int64_t dim) { return matrices.stride(dim) * rows.element_bytes(); };
       backend(site_).sort(site_, {rows.data, rows.dtype, input_.numel() / length_, length_, stride(-2), stride(-1),
                                   request.descending, request.wanted, request.first, request.count, data_of(written[0]),
-                                  reinterpret_cast<int64_t*>(data_of(written[1])), matrices.size(-2), stride(0)});
+                                  data_of(written[1]), matrices.size(-2), stride(0), is_short(written[1])});
       for (const std::optional<Result>& result : written) {
         if (result) result->deliver();
       }

@@ -57,10 +57,9 @@ double sum_line(const T* line, int64_t length, const Term& term) {
 /// The result may be the values.
 template <class T, class Function>
 TENSOR_INLINE void map_lanes(const T* values, int64_t count, T* result, const Function& function) {
-  Lanes<T>::for_each_vector(
-      count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
-        function(Lanes<T>::load(values + first, lanes)).store(result + first, lanes);
-      });
+  Lanes<T>::for_each_vector(count, [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+    function(Lanes<T>::load(values + first, lanes)).store(result + first, lanes);
+  });
 }
 
 /// Merges `of_part(first, count)` over a line. A long one is cut by its length alone, into parts for any idle threads.
@@ -93,8 +92,7 @@ template <class T>
 void softmax(bool logarithm, const T* line, int64_t length, T* result) {
   const auto greater = [](auto a, auto b) { return a > b ? a : b; };
   const auto peak_of = [=](int64_t first, int64_t count) {
-    return merge_line(
-        line + first, count, -math::kInfinity<T>, [](T value) { return value; }, greater);
+    return merge_line(line + first, count, -math::kInfinity<T>, [](T value) { return value; }, greater);
   };
   const auto peak = static_cast<T>(merge_parts(length, peak_of, greater));
   const auto sum_powers = [=](int64_t first, int64_t count) {

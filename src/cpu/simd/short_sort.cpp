@@ -104,7 +104,7 @@ class ShortRows {
     const int64_t at = (first_ + lane) * call_.count + place;
     const Bits bits = element(lane, position);
     if (call_.values != nullptr) std::memcpy(call_.values + at * sizeof(Bits), &bits, sizeof(Bits));
-    if (call_.positions != nullptr) call_.positions[at] = position;
+    if (call_.positions != nullptr) reinterpret_cast<int64_t*>(call_.positions)[at] = position;
   }
   TENSOR_INLINE void write_each(Keys positions) const {
     for (int64_t lane = 0; lane < count_; ++lane) write(lane, 0, positions[lane]);
