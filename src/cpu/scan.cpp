@@ -51,7 +51,7 @@ class Scanner {
 
  private:
   using State = typename Running::template State<T>;
-  using Term = math::Term<T>;
+  using Term = decltype(State().value());
 
   int64_t numel() const { return call_.sizes[0] * length_ * columns_; }
 
@@ -162,7 +162,14 @@ class Scanner {
 
 void CpuBackend::scan(const Site& /*site*/, const ScanCall& call) {
   math::with_type_at(math::Scans(), static_cast<int>(call.scan), [&]<class Running>() {
-    with_running_type(call.dtype, [&]<class T>() { Scanner<Running, T>(call).run(); });
+    const auto run = [&]<class T>() { Scanner<Running, T>(call).run(); };
+    // An extreme needs no wider type, and so no pass that converts.
+    using Narrow = math::TypeList<uint8_t, int8_t, int16_t, int32_t>;
+    if constexpr (math::kGivesPositions<Running>) {
+      if (call.dtype >= kByte && call.dtype <= kInt)
+        return math::with_type_at(Narrow(), static_cast<int>(call.dtype) - static_cast<int>(kByte), run);
+    }
+    with_running_type(call.dtype, run);
   });
 }
 
