@@ -132,8 +132,9 @@ class DrawnRow {
   int64_t place_;
 };
 
+/// The calls that retry an integer would make its loop spill at 64 registers.
 template <class Drawn>
-__global__ void __launch_bounds__(kBlockThreads, resident_blocks(4))
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks(Drawn::kRetries && !Drawn::kReadsTensors ? 3 : 4))
     draw_packets(const __grid_constant__ DrawLayout layout) {
   const int64_t thread = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   const DrawLayout::Offsets offsets = layout.locate(thread);
