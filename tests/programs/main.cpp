@@ -9,6 +9,10 @@
 
 #include "tests/programs/step.h"
 
+#ifdef WITH_LIBTORCH
+#include <ATen/Parallel.h>
+#endif
+
 namespace tensor::test {
 namespace {
 
@@ -68,6 +72,11 @@ int run(const std::vector<std::string>& arguments) {
   const Device device(arguments.at(1));
   if (device.is_cuda() && !cuda::is_available()) return kSkipped;
   set_deterministic(true);
+#ifdef WITH_LIBTORCH
+  // libtorch's threads race for a repeated index. Ours are counted first, as both libraries read OpenMP's setting.
+  set_num_threads(get_num_threads());
+  at::set_num_threads(1);
+#endif
   Run run(device, arguments.size() > 3 ? std::stoll(arguments[3]) : 0, std::stoll(arguments.at(2)));
   {
     std::vector<std::jthread> threads(arguments.size() > 4 ? std::stoul(arguments[4]) : 1);
