@@ -10,14 +10,17 @@ namespace tensor::kernels {
 template <class Bits>
 struct BlockRow {
   /// The whole block calls this.
-  template <class Position>
   TENSOR_INLINE void write_wanted(const SortRows& rows, int64_t row) const {
     const auto key_at = [&](uint32_t rank) -> KeyOf<Bits> { return keys[rank]; };
     const uint32_t first = first_wanted_rank<Bits, /*WholeBlock=*/true>(rows, threadIdx.x, blockDim.x, key_at);
+    rows.short_positions ? write_from<int16_t>(first, rows, row) : write_from<int64_t>(first, rows, row);
+  }
+
+  template <class Position>
+  TENSOR_INLINE void write_from(uint32_t first, const SortRows& rows, int64_t row) const {
 #pragma unroll 4
     for (uint32_t place = threadIdx.x; place < rows.count; place += blockDim.x)
-      write_result<Bits, Position>(rows, row, row * rows.count + place, key_at(first + place),
-                                   positions[first + place]);
+      write_result<Bits, Position>(rows, row, row * rows.count + place, keys[first + place], positions[first + place]);
   }
 
   Bits* keys;
@@ -75,8 +78,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) sort_in_block(const __grid_
       places[i] = sorted.positions[first + i * kWarpThreads];
     }
   }
-  rows.short_positions ? sorted.template write_wanted<int16_t>(rows, blockIdx.x)
-                       : sorted.template write_wanted<int64_t>(rows, blockIdx.x);
+  sorted.write_wanted(rows, blockIdx.x);
 }
 
 }  // namespace tensor::kernels

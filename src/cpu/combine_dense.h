@@ -153,38 +153,25 @@ class DenseCombiner : Combiner<Running, T> {
     shared_finder = find;
   }
 
-  /// Sifts out the picks of other ranges, which cannot be predicted, without a branch. It then knows which states are
-  /// coming, as the hardware cannot.
-  template <class Index, class Place>
-  void push_sifted(const T* terms, const Block& index, Extent extent, SlotRange own, State* states, SlotFinder& finder,
-                   Place place_of) const {
-    constexpr size_t kAhead = 32;
-    int64_t places[kBufferElements];
-    T kept[kBufferElements];
-    size_t count = 0;
-    for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
-      places[count] = place_of(row, column, slot - own.first);
-      kept[count] = term;
-      count += own.has(slot) ? 1 : 0;
-    });
-    const auto factor = this->factor_;
-    for (size_t i = 0; i < count; ++i) {
-      __builtin_prefetch(&states[places[std::min(i + kAhead, count - 1)]], 1);
-      math::push_scaled<Running, T>(states[places[i]], kept[i], factor);
-    }
-  }
-
   /// `place_of(row, column, slot)` finds a state, counting slots from the first of `own`.
   template <class Index, class Place>
   void push_each(const T* terms, const Block& index, Extent extent, SlotRange own, State* states, SlotFinder& finder,
                  Place place_of) const {
-    if (own.size() < slots_ || slots_ * width_ > kNearStates)
-      return push_sifted<Index>(terms, index, extent, own, states, finder, place_of);
-    const auto factor = this->factor_;
-    for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
-      if (slot >= 0) [[likely]]
-        math::push_scaled<Running, T>(states[place_of(row, column, slot)], term, factor);
-    });
+    const auto push = [factor = this->factor_](void* state, T term) {
+      math::push_scaled<Running, T>(*static_cast<State*>(state), term, factor);
+    };
+    if (own.size() == slots_ && slots_ * width_ <= kNearStates) {
+      return for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
+        if (slot >= 0) [[likely]]
+          push(states + place_of(row, column, slot), term);
+      });
+    }
+    const auto walk = [&](const auto& offer) __attribute__((always_inline)) {
+      for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
+        offer(own.has(slot), place_of(row, column, slot - own.first) * static_cast<int64_t>(sizeof(State)), term);
+      });
+    };
+    for_each_own_pick<T>(reinterpret_cast<char*>(states), walk, push);
   }
 
   template <class Index>

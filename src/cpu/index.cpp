@@ -116,21 +116,15 @@ TENSOR_INLINE void for_each_pick(const Tiling::Tile& tile, SlotFinder& shared_fi
 template <Move Kind, class Word, class Index, bool Shared>
 void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own, SlotFinder& finder) {
   if constexpr (Shared) {
-    // Which thread's a slot is cannot be predicted, so the picks are sifted without a branch. The slots that are coming
-    // are then known, as they are not to the hardware.
-    constexpr size_t kAhead = 32;
-    char* slots[kBufferElements];
-    Word kept[kBufferElements];
-    size_t count = 0;
-    for_each_pick<Word, Index>(tile, finder, [&](const char* value, char* line, int64_t slot) {
-      slots[count] = line + std::max<int64_t>(slot, 0) * slot_stride;
-      kept[count] = load<Word>(value);
-      count += own.has(slot) ? 1 : 0;
+    char* table = tile.block(kTable).data;
+    const auto walk = [&](const auto& offer) __attribute__((always_inline)) {
+      for_each_pick<Word, Index>(tile, finder, [&](const char* value, const char* line, int64_t slot) {
+        offer(own.has(slot), line - table + slot * slot_stride, load<Word>(value));
+      });
+    };
+    for_each_own_pick<Word>(table, walk, [=](char* slot, Word value) {
+      move<Kind, Word>(reinterpret_cast<char*>(&value), slot, 1, factor);
     });
-    for (size_t i = 0; i < count; ++i) {
-      __builtin_prefetch(slots[std::min(i + kAhead, count - 1)], 1);
-      move<Kind, Word>(reinterpret_cast<char*>(&kept[i]), slots[i], 1, factor);
-    }
   } else {
     for_each_pick<Word, Index>(tile, finder, [=](char* value, char* line, int64_t slot) {
       move_if<Kind, Word>(slot >= 0, value, line, slot, slot_stride, 1, factor);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/core/backend.h"
+#include "src/cpu/block.h"
 
 namespace tensor::cpu {
 
@@ -37,6 +38,27 @@ class SlotFinder {
   math::Axis axis_;
   math::Fault fault_;
 };
+
+/// Calls `body(place, value)` for those of a block's picks that are this thread's, in order. `walk(offer)` calls
+/// `offer(is_own, offset, value)` for all of them, with the bytes from `base` to the place. Whose a pick is cannot be
+/// predicted, so they are sifted without a branch. The places that are coming are then known, as they are not to the
+/// hardware.
+template <class T, class Walk, class Body>
+TENSOR_INLINE void for_each_own_pick(char* base, const Walk& walk, const Body& body) {
+  constexpr size_t kAhead = 32;
+  int64_t offsets[kBufferElements];
+  T values[kBufferElements];
+  size_t count = 0;
+  walk([&](bool is_own, int64_t offset, T value) {
+    offsets[count] = offset;
+    values[count] = value;
+    count += is_own ? 1 : 0;
+  });
+  for (size_t i = 0; i < count; ++i) {
+    __builtin_prefetch(base + offsets[std::min(i + kAhead, count - 1)], 1);
+    body(base + offsets[i], values[i]);
+  }
+}
 
 /// Scatters whose values are in memory, if only as one number. The other kinds are in src/cpu/combine.cpp.
 void assign(const char* op, const ScatterCall& call);

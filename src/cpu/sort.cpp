@@ -207,7 +207,10 @@ class SharedSort {
   void choose_buckets(std::span<const Entry> samples) {
     const Key least = row_.key_of(samples.front());
     const Key spread = row_.key_of(samples.back()) - least;
-    if (spread < kBuckets) base_key_ = least - std::min<Key>(least, (kBuckets - 1 - spread) / 2);
+    if (spread < kBuckets) {
+      base_key_ = least - std::min<Key>(least, (kBuckets - 1 - spread) / 2);
+      return;
+    }
     for (int64_t bucket = 0; bucket < kBuckets; ++bucket) splitters_[bucket] = samples[bucket * kSamples / kBuckets];
   }
 

@@ -14,6 +14,10 @@ using kernels::kWarpThreads;
 using kernels::RadixTile;
 using kernels::SortRows;
 
+bool fits_network(int64_t length, int64_t key_bytes) {
+  return length <= int64_t{kernels::kMostNetworkLanes} * kernels::network_items(key_bytes);
+}
+
 void sort_by_network(const Queue& queue, const SortJob& job) {
   const int64_t padded = power_above(job.rows.length);
   const int64_t lanes = ceil_div(padded, kernels::network_items(job.bytes));
@@ -97,14 +101,16 @@ void sort_by_sweeps(const Queue& queue, const SortJob& job) {
 }  // namespace
 
 void order_rows(const Queue& queue, const SortJob& job) {
-  if (job.rows.length <= static_cast<uint32_t>(kernels::kMostNetworkLanes * kernels::network_items(job.bytes)))
-    return sort_by_network(queue, job);
-  if (repays_selecting(job)) return select_rows(queue, job);
+  // Only the radix sorts write short positions.
+  if (!job.rows.short_positions) {
+    if (fits_network(job.rows.length, job.bytes)) return sort_by_network(queue, job);
+    if (repays_selecting(job)) return select_rows(queue, job);
+  }
   if (!sort_in_blocks(queue, job)) sort_by_sweeps(queue, job);
 }
 
 SortReach CudaBackend::sort_reach(int64_t length, int64_t /*numel*/) const {
-  const bool by_radix = length > int64_t{kernels::kMostNetworkLanes} * kernels::network_items(1);
+  const bool by_radix = !fits_network(length, /*key_bytes=*/1);
   return {
       .strided_elements = length <= kShortSortRow, .groups = false, .short_positions = by_radix && length <= INT16_MAX};
 }
