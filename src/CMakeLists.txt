@@ -31,9 +31,9 @@ tensor_link_dependency(tensor tensor_dlpack)
 # than its other callers may have. The test `simd_objects_share_no_code` checks that.
 function(tensor_add_instruction_set name)
   add_library(tensor_${name} OBJECT
-    cpu/simd/convert.cpp cpu/simd/copy_rows.cpp cpu/simd/keys.cpp cpu/simd/linalg.cpp cpu/simd/map.cpp
-    cpu/simd/normalise.cpp cpu/simd/product.cpp cpu/simd/random.cpp cpu/simd/reduce.cpp cpu/simd/short_sort.cpp
-    cpu/simd/transpose.cpp)
+    cpu/simd/convert.cpp cpu/simd/copy_rows.cpp cpu/simd/indexed_sums.cpp cpu/simd/keys.cpp cpu/simd/linalg.cpp
+    cpu/simd/map.cpp cpu/simd/normalise.cpp cpu/simd/product.cpp cpu/simd/random.cpp cpu/simd/reduce.cpp
+    cpu/simd/short_sort.cpp cpu/simd/shuffle.cpp cpu/simd/transpose.cpp)
   tensor_library_options(tensor_${name})
   target_compile_definitions(tensor_${name} PRIVATE TENSOR_INSTRUCTION_SET=${name})
   target_compile_options(tensor_${name} PRIVATE -O3 -fopenmp-simd -Wno-psabi ${ARGN})
@@ -42,7 +42,8 @@ function(tensor_add_instruction_set name)
 endfunction()
 
 # GCC's partial redundancy elimination turns a reducer's selects into branches, which it then cannot vectorise.
-set_source_files_properties(cpu/simd/reduce.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
+set_source_files_properties(cpu/simd/indexed_sums.cpp cpu/simd/reduce.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
 # These loops are a few instructions each, and a quarter slower where one straddles a cache line.
 set_source_files_properties(cpu/copy_block.cpp cpu/simd/convert.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=32)
 tensor_add_instruction_set(baseline)

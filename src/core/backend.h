@@ -72,7 +72,7 @@ using ReduceCall = BasicReduceCall<kMaxOperands>;
 using FusedReduceCall = BasicReduceCall<kMaxFusedOperands>;
 
 /// A scan along the middle dimension of `sizes`. The results are dense, and the values may lie exactly on the input.
-/// Their dtype has 32 or 64 bits or is a float, and so has the input's, except that any integer may widen to another.
+/// Their dtype is a float, or an integer that the back end scans. The input has it too, or both are integers.
 struct ScanCall {
   math::Scan scan;
   int64_t sizes[3];
@@ -104,6 +104,8 @@ class Backend {
   virtual void reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) = 0;
   /// Fills a dense vector.
   virtual void sequence(const Site& site, const View& output, const math::Sequence& values) = 0;
+  /// Whether `scan` takes integers of under 32 bits, and bools.
+  virtual bool scans_narrow_integers() const = 0;
   virtual void scan(const Site& site, const ScanCall& call) = 0;
   virtual void join(const Site& site, const JoinCall& call) = 0;
 

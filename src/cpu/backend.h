@@ -16,6 +16,7 @@ class CpuBackend final : public Backend {
   void map_fused(const Site& site, const Program& program, const FusedLoop& loop) override;
   void reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) override;
   void sequence(const Site& site, const View& output, const math::Sequence& values) override;
+  bool scans_narrow_integers() const override { return true; }
   void scan(const Site& site, const ScanCall& call) override;
   void join(const Site& site, const JoinCall& call) override;
 

@@ -3,6 +3,7 @@
 
 #include "src/cpu/backend.h"
 #include "src/cpu/combine_dense.h"
+#include "src/cpu/combine_lines.h"
 #include "src/cpu/combine_sorted.h"
 
 namespace tensor::cpu {
@@ -26,6 +27,7 @@ void CpuBackend::scatter(const Site& site, const ScatterCall& call) {
   const ScalarType dtype = call.lines.dtypes[kTable];
   if (call.combine == math::Combine::kSum && isIntegralType(dtype, /*include_bool=*/false) && !is_histogram(call))
     return add_integers(site.op, call);
+  if (const LineCombiner by_lines(site, call); by_lines.suits()) return by_lines.run();
   math::with_type_at(math::Combiners(), static_cast<int>(call.combine), [&]<class Running>() {
     if constexpr (std::is_same_v<Running, math::Latest>) {
       assign(site.op, call);

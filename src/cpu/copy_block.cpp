@@ -1,5 +1,9 @@
 // Strided copies of one block, by element size.
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <array>
 #include <cstring>
 #include <utility>
@@ -25,6 +29,73 @@ void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t byt
   }
 }
 
+/// One thread's share of a copy that is this long leaves the caches anyway, so it goes past them and saves reading what
+/// it overwrites. The C library does that only from a size that assumes the whole last-level cache is this thread's.
+void copy_dense(char* to, const char* from, size_t bytes) {
+#ifdef __SSE2__
+  constexpr size_t kStreamedBytes = 8 << 20;
+  constexpr size_t kCacheLine = 64;
+  if (bytes >= kStreamedBytes) {
+    const size_t first = -reinterpret_cast<uintptr_t>(to) % kCacheLine;
+    const size_t last = bytes - (bytes - first) % kCacheLine;
+    std::memcpy(to, from, first);
+#pragma GCC unroll 4
+    for (size_t at = first; at < last; at += sizeof(__m128i))
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    _mm_sfence();
+    std::memcpy(to + last, from + last, bytes - last);
+    return;
+  }
+#endif
+  std::memcpy(to, from, bytes);
+}
+
+/// Blocks that follow each other at a stride.
+struct Batch {
+  Block first;
+  int64_t stride = 0;
+};
+
+/// Copies `count` blocks, unless a vector would hold too few of their rows to beat plain moves.
+template <class T>
+bool try_shuffle(const Batch& to, const Batch& from, int64_t count, Extent extent) {
+  // A shuffle takes about as long as this many moves of an element, or two of a short dense row.
+  constexpr int64_t kShuffleCost = 4;
+  // Fewer elements do not repay working out the permutation.
+  constexpr int64_t kFewestElements = 128;
+  constexpr int64_t kLanes = shuffle_lanes(sizeof(T));
+  if (extent.columns > kLanes / 2 || count * extent.numel() < kFewestElements) return false;
+  const int64_t fewest_rows = std::max<int64_t>(ceil_div(kShuffleCost, extent.columns), 2);
+  int64_t rows = std::min(extent.rows, kLanes / extent.columns);
+  for (const Block& block : {to.first, from.first}) {
+    const int64_t room = (kLanes - 1) * int64_t{sizeof(T)} - (extent.columns - 1) * std::abs(block.column_stride);
+    if (room < (fewest_rows - 1) * std::abs(block.row_stride)) return false;
+    if (block.row_stride != 0) rows = std::min(rows, room / std::abs(block.row_stride) + 1);
+  }
+  const ShuffleKernel kernel = kernels().shuffle(sizeof(T));
+  if (rows < fewest_rows || kernel == nullptr) return false;
+
+  const auto side_of = [&](const Batch& batch) {
+    const Block& block = batch.first;
+    const Block lowest =
+        block.at(block.row_stride < 0 ? rows - 1 : 0, block.column_stride < 0 ? extent.columns - 1 : 0);
+    return Shuffle::Side{lowest.data, batch.stride, block.row_stride, 0};
+  };
+  Shuffle job{side_of(to), side_of(from), count, extent.rows, rows, {}};
+  for (int64_t column = 0; column < extent.columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const size_t written = (to.first.at(row, column).data - job.to.data) / sizeof(T);
+      const size_t read = (from.first.at(row, column).data - job.from.data) / sizeof(T);
+      job.sources[written] = static_cast<uint8_t>(read);
+      job.to.lanes |= 1U << written;
+      job.from.lanes |= 1U << read;
+    }
+  }
+  kernel(job);
+  return true;
+}
+
 template <class T>
 void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t count) {
   constexpr auto kDense = static_cast<int64_t>(sizeof(T));
@@ -35,7 +106,7 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
   if (to_stride != kDense) {
     copy(to_stride, from_stride);
   } else if (from_stride == kDense) {
-    std::memcpy(to, from, count * sizeof(T));
+    copy_dense(to, from, count * sizeof(T));
   } else if (from_stride == 0) {
     T value;
     std::memcpy(&value, from, sizeof(T));
@@ -47,9 +118,10 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 
 template <class T>
 void copy_lines(const Block to, const Block from, Extent extent) {
+  if (extent.columns > 1 && try_shuffle<T>({to}, {from}, 1, extent)) return;
+  const bool dense = to.column_stride == sizeof(T) && from.column_stride == sizeof(T);
   const int64_t bytes = extent.columns * to.column_stride;
-  if (to.column_stride == sizeof(T) && from.column_stride == sizeof(T) && extent.columns > 1 &&
-      bytes < kShortRowBytes) {
+  if (dense && extent.columns > 1 && bytes < kShortRowBytes) {
     constexpr std::array kCopies = {copy_short_rows<2>, copy_short_rows<4>, copy_short_rows<8>, copy_short_rows<16>,
                                     copy_short_rows<16, 2>};
     return kCopies[std::bit_width<uint64_t>(bytes) - 2](to, from, extent.rows, bytes);
@@ -59,6 +131,11 @@ void copy_lines(const Block to, const Block from, Extent extent) {
   if (extent.columns < kShortRow && extent.rows > extent.columns) {
     return copy_lines<T>(to.transposed(), from.transposed(), {extent.columns, extent.rows});
   }
+  const bool has_vectors = dense || (to.column_stride == sizeof(T) && from.column_stride == 0);
+  const auto as_columns = [](const Block& block) {
+    return Batch{{block.data, block.dtype, block.column_stride, 0}, block.row_stride};
+  };
+  if (!has_vectors && try_shuffle<T>(as_columns(to), as_columns(from), extent.rows, {extent.columns, 1})) return;
   for (int64_t row = 0; row < extent.rows; ++row)
     copy_line<T>(to.at(row, 0).data, to.column_stride, from.at(row, 0).data, from.column_stride, extent.columns);
 }

@@ -48,6 +48,31 @@ using TransposeKernel = void (*)(char* to, int64_t row_stride, const char* from,
 using RowsKernel = void (*)(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t rows,
                             int64_t columns);
 
+/// The elements that one side of a shuffle may span, holes included.
+constexpr int64_t shuffle_lanes(int64_t element_bytes) { return element_bytes == 1 ? 32 : 64 / element_bytes; }
+
+/// A copy of blocks, in which one vector holds `rows_per_vector` rows on both sides. A block has at least that many.
+struct Shuffle {
+  struct Side {
+    /// Where the first vector starts.
+    char* data;
+    int64_t block_stride;
+    int64_t row_stride;
+    /// A bit for each lane that is an element.
+    uint32_t lanes;
+  };
+
+  Side to;
+  Side from;
+  int64_t blocks;
+  int64_t rows;
+  int64_t rows_per_vector;
+  /// For each lane that is written, the one that it comes from.
+  uint8_t sources[shuffle_lanes(1)];
+};
+
+using ShuffleKernel = void (*)(const Shuffle& job);
+
 /// One function for one compute type.
 struct MapKernel {
   /// The output may be exactly one of the inputs.
@@ -107,12 +132,37 @@ TENSOR_INLINE bool finish_slots(const State* __restrict states, const T* __restr
   return true;
 }
 
+/// So many lines of floats, or half as many of doubles, go through their picks side by side.
+inline constexpr int64_t kGroupedLines = 16;
+
+/// Lines that all have the same picks, of which there is at least one.
+struct GroupedLines {
+  /// Of a pick, in bytes from the start of a line.
+  struct Offsets {
+    int64_t value;
+    int64_t slot;
+  };
+
+  const char* values;
+  int64_t values_stride;
+  char* table;
+  int64_t table_stride;
+  int64_t count;
+  /// First the `lone_picks` that have a slot to themselves, and then the others by slot.
+  const Offsets* offsets;
+  int64_t lone_picks;
+  int64_t picks;
+  double factor;
+};
+
 /// For the states of a RunningSum of floats or doubles.
 struct SumKernel {
   /// Adds values, each times a factor, to as many states.
   void (*add)(void* states, const void* values, int64_t count, double factor);
   /// As `finish_slots`.
   bool (*finish)(const void* states, const void* own, int64_t count, double* results);
+  /// Adds the picks to the table, with no states in memory.
+  void (*add_grouped)(const GroupedLines& lines);
 };
 
 using KeyKernel = void (*)(void* keys, const char* elements, int64_t count, const math::Ordering& ordering);
@@ -150,6 +200,8 @@ struct Kernels {
   ConvertKernel (*convert)(ScalarType to, ScalarType from);
   TransposeKernel (*transpose)(int64_t element_bytes);
   RowsKernel (*rows)(int64_t element_bytes, int64_t step);
+  /// Null without masked stores.
+  ShuffleKernel (*shuffle)(int64_t element_bytes);
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   SumKernel (*sum)(ScalarType dtype);
@@ -173,6 +225,7 @@ const Kernels& kernels();
   ConvertKernel convert_kernel(ScalarType to, ScalarType from);                   \
   TransposeKernel transpose_kernel(int64_t element_bytes);                        \
   RowsKernel rows_kernel(int64_t element_bytes, int64_t step);                    \
+  ShuffleKernel shuffle_kernel(int64_t element_bytes);                            \
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
   SumKernel sum_kernel(ScalarType dtype);                                         \

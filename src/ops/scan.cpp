@@ -60,7 +60,7 @@ Pair scan_to(const char* op, Scan scan, Destination values_to, Destination posit
 
   const View result = values.open();
   char* places = positions ? positions->open().data : nullptr;
-  if (isFloatingType(dtype) || elementSize(dtype) >= sizeof(int32_t)) {
+  if (isFloatingType(dtype) || elementSize(dtype) >= sizeof(int32_t) || backend(site).scans_narrow_integers()) {
     scan_elements(site, scan, input, dim, result, places);
   } else {
     const Tensor wide = allocate(op, sizes, dtype == kBool ? kLong : kInt, site.device);

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "kernels/math/reducers.h"
-#include "kernels/math/running.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/simd/lanes_math.h"
+#include "src/cpu/simd/states.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
@@ -20,48 +20,6 @@ struct LaneResults {
   TENSOR_INLINE void set(int which, T value) const {
     reinterpret_cast<math::Term<T>*>(values[which])[lane] = value;
     dtypes[which] = math::kDtypeOf<math::Term<T>>;
-  }
-};
-
-/// A state in memory. Compilers vectorise loads and stores of neighbouring members only if those have one type.
-template <class State>
-struct StoredState {
-  math::UnsignedOfSize<alignof(State)> words[sizeof(State) / alignof(State)];
-
-  TENSOR_INLINE State load() const {
-    StoredState own;
-    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) own.words[i] = words[i];
-    return __builtin_bit_cast(State, own);
-  }
-  TENSOR_INLINE void store(const State& state) {
-    const auto own = __builtin_bit_cast(StoredState, state);
-    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) words[i] = own.words[i];
-  }
-};
-
-template <class State>
-struct StateArray {
-  StoredState<State>* states;
-
-  TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
-  TENSOR_INLINE void store(size_t lane, const State& state) const { states[lane].store(state); }
-};
-
-/// States with an array for each word, so that a vector of them is loaded without shuffles.
-template <class State, size_t Lanes>
-struct StatePlanes {
-  static constexpr size_t kWords = sizeof(State) / alignof(State);
-  alignas(64) math::UnsignedOfSize<alignof(State)> words[kWords][Lanes];
-
-  TENSOR_INLINE State load(size_t lane) const {
-    StoredState<State> stored;
-    for (size_t i = 0; i < kWords; ++i) stored.words[i] = words[i][lane];
-    return stored.load();
-  }
-  TENSOR_INLINE void store(size_t lane, const State& state) {
-    StoredState<State> stored;
-    stored.store(state);
-    for (size_t i = 0; i < kWords; ++i) words[i][lane] = stored.words[i];
   }
 };
 
@@ -252,25 +210,7 @@ ReduceKernel find(math::TypeList<T...> /*types*/, ScalarType dtype) {
   return kTable[static_cast<size_t>(dtype)];
 }
 
-template <class T>
-void add_scaled(void* __restrict states, const void* __restrict values, int64_t count, double factor) {
-  for (int64_t i = 0; i < count; ++i)
-    math::push_scaled<math::RunningSum, T>(static_cast<math::RunningSum::State<T>*>(states)[i],
-                                           static_cast<const T*>(values)[i], factor);
-}
-
-template <class T>
-bool finish_sums(const void* states, const void* own, int64_t count, double* results) {
-  return finish_slots(static_cast<const math::RunningSum::State<T>*>(states), static_cast<const T*>(own), count,
-                      results);
-}
-
-template <class T>
-constexpr SumKernel kSums{add_scaled<T>, finish_sums<T>};
-
 }  // namespace
-
-SumKernel sum_kernel(ScalarType dtype) { return dtype == kFloat ? kSums<float> : kSums<double>; }
 
 ReduceKernel reduce_kernel(int reducer, ScalarType dtype) {
   ReduceKernel kernel{};

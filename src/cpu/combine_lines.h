@@ -1,0 +1,62 @@
+#pragma once
+
+// A float sum for many lines that share one index and each lie together in memory. The picks are sorted once, and then
+// a few lines at a time go through them with their states in registers.
+
+#include "src/cpu/combine_sorted.h"
+
+namespace tensor::cpu {
+
+class LineCombiner {
+ public:
+  LineCombiner(const Site& site, const ScatterCall& call) : site_(site), call_(call) {}
+
+  bool suits() const {
+    // Fewer lines do not repay sorting the picks, and longer ones would not stay in the cache side by side.
+    constexpr int64_t kFewestLines = 64;
+    constexpr int64_t kLongestLine = 8192;
+    const ScalarType dtype = call_.lines.dtypes[kTable];
+    return call_.combine == math::Combine::kSum && (dtype == kFloat || dtype == kDouble) && call_.picks_are_fast() &&
+           call_.picks.size <= kLongestLine && call_.lines.numel() >= kFewestLines &&
+           call_.row_length() >= kGroupedLines && call_.lines_with_own_index(true).numel() == 1;
+  }
+
+  void run() const {
+    // Of a pick, in steps of a plain loop.
+    constexpr int64_t kCost = 4;
+    SlotFinder finder(call_.axis);
+    SortedPicks picks(site_, call_);
+    const std::span<const Pick> sorted = picks.sort(call_.lines.data[kIndex], finder);
+    std::vector<GroupedLines::Offsets> offsets;
+    offsets.reserve(sorted.size());
+    append(offsets, sorted, /*lone=*/true);
+    const int64_t lone_picks = std::ssize(offsets);
+    append(offsets, sorted, /*lone=*/false);
+    const SumKernel sums = kernels().sum(call_.lines.dtypes[kTable]);
+    const Tiling tiling(call_.lines, {1, round_up(ceil_div(kBufferElements, call_.picks.size), kGroupedLines)});
+    parallel_for(sorted.empty() ? 0 : tiling.count(), call_.numel() * kCost, [&](int64_t first, int64_t last) {
+      tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
+        const Block values = tile.block(kValues);
+        const Block table = tile.block(kTable);
+        sums.add_grouped({values.data, values.column_stride, table.data, table.column_stride, tile.extent().columns,
+                          offsets.data(), lone_picks, std::ssize(offsets), call_.factor.as<double>()});
+      });
+    });
+    throw_if_fault(site_.op, finder.fault());
+  }
+
+ private:
+  /// Appends the picks that have a slot to themselves, or the others.
+  void append(std::vector<GroupedLines::Offsets>& offsets, std::span<const Pick> sorted, bool lone) const {
+    for (size_t i = 0; i < sorted.size(); ++i) {
+      const auto differs = [&](size_t other) { return other >= sorted.size() || sorted[other].slot != sorted[i].slot; };
+      if ((differs(i - 1) && differs(i + 1)) == lone)
+        offsets.push_back({sorted[i].number * call_.picks.strides[kValues], sorted[i].slot * call_.axis.stride});
+    }
+  }
+
+  const Site& site_;
+  const ScatterCall& call_;
+};
+
+}  // namespace tensor::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+// The states of reducers, stored so that a compiler vectorises loops across them.
+
+#include "kernels/math/element.h"
+
+namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
+
+/// A state in memory. Compilers vectorise loads and stores of neighbouring members only if those have one type.
+template <class State>
+struct StoredState {
+  math::UnsignedOfSize<alignof(State)> words[sizeof(State) / alignof(State)];
+
+  TENSOR_INLINE State load() const {
+    StoredState own;
+    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) own.words[i] = words[i];
+    return __builtin_bit_cast(State, own);
+  }
+  TENSOR_INLINE void store(const State& state) {
+    const auto own = __builtin_bit_cast(StoredState, state);
+    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) words[i] = own.words[i];
+  }
+};
+
+template <class State>
+struct StateArray {
+  StoredState<State>* states;
+
+  TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
+  TENSOR_INLINE void store(size_t lane, const State& state) const { states[lane].store(state); }
+};
+
+/// States with an array for each word, so that a vector of them is loaded without shuffles.
+template <class State, size_t Lanes>
+struct StatePlanes {
+  static constexpr size_t kWords = sizeof(State) / alignof(State);
+  alignas(64) math::UnsignedOfSize<alignof(State)> words[kWords][Lanes];
+
+  TENSOR_INLINE State load(size_t lane) const {
+    StoredState<State> stored;
+    for (size_t i = 0; i < kWords; ++i) stored.words[i] = words[i][lane];
+    return stored.load();
+  }
+  TENSOR_INLINE void store(size_t lane, const State& state) {
+    StoredState<State> stored;
+    stored.store(state);
+    for (size_t i = 0; i < kWords; ++i) words[i][lane] = stored.words[i];
+  }
+};
+
+}  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET
