@@ -56,6 +56,34 @@ TEST_ON_DEVICES("dense and constant rows around the sizes of vectors", "[copy]")
   }
 }
 
+TEST_ON_DEVICES("rows of which a vector holds several leave their holes alone", "[copy]") {
+  Random random(14);
+  for (const ScalarType dtype : {kByte, kHalf, kFloat, kLong}) {
+    for (const int64_t columns : {1, 2, 3, 5, 8, 16, 17}) {
+      const Sizes sizes = {random_between(126, 130, random) / columns + 1, columns};
+      const Array array = random_array(dtype, sizes, {}, random);
+      const std::vector<Geometry> written = {
+          {{columns, 1}}, {{columns + 1, 1}}, {{2 * columns, 2}}, {{1, sizes[0]}}, {{3, 3 * sizes[0]}}};
+      for (const Geometry& to : written) {
+        for (const Geometry& from : written) check_copy(array, from, device, dtype, to, device);
+        for (const Sizes& constant : {Sizes{0, 1}, Sizes{1, 0}, Sizes{0, 0}})
+          check_copy(array, {constant}, device, dtype, to, device);
+      }
+    }
+  }
+}
+
+TEST_CASE("a copy around the size that bypasses the caches keeps to its bytes", "[copy]") {
+  const int64_t shares = get_num_threads();
+  const Tensor source = randint(1, 256, {shares * ((8 << 20) + 1)}, kByte);
+  for (const int64_t step : {-1, 0, 1}) {
+    const int64_t size = shares * ((8 << 20) + step);
+    const Tensor room = zeros({size + 128}, kByte);
+    CHECK(room.narrow(0, 64 + step, size).copy_(source.narrow(0, 0, size)).equal(source.narrow(0, 0, size)));
+    CHECK(room.count_nonzero().item<int64_t>() == size);
+  }
+}
+
 TEST_CASE("random copies to and from the GPU leave the holes alone", "[copy][cuda]") {
   check_random_copies(kCPU, require_cuda());
   check_random_copies(require_cuda(), kCPU);
@@ -240,6 +268,20 @@ TEST_ON_DEVICES("flip of rows around the length of each vector", "[copy]") {
     for (int64_t length = 1; length <= 130; ++length) {
       const Tensor rows = arange(3 * length, device).remainder_(251).to(dtype).view({3, length});
       CHECK(rows.flip(1).equal(rows.index_select(1, arange(length - 1, -1, -1, device))));
+    }
+  }
+}
+
+TEST_ON_DEVICES("flips of many short rows", "[copy]") {
+  constexpr int64_t kRows = 131;
+  for (const ScalarType dtype : {kByte, kHalf, kInt, kDouble}) {
+    for (int64_t length = 1; length <= 17; ++length) {
+      const Tensor numbers = arange(kRows * length, device).view({kRows, length});
+      const auto stored = [&](const Tensor& values) { return values.remainder(251).to(dtype); };
+      const Tensor columns = numbers.remainder(length);
+      CHECK(stored(numbers).flip(1).equal(stored(numbers - 2 * columns + (length - 1))));
+      CHECK(stored(numbers).flip(0).equal(stored((kRows - 1) * length - numbers + 2 * columns)));
+      CHECK(stored(numbers).flip({0, 1}).equal(stored(kRows * length - 1 - numbers)));
     }
   }
 }

@@ -64,7 +64,7 @@ TEST_ON_DEVICES("argmin", "[reduce]") {
 
 TEST_ON_DEVICES("the first of many ties wins in long lines", "[reduce][sample]") {
   Random random(9);
-  for (const Sizes& sizes : {Sizes{1, 300001}, Sizes{5, 40003}, Sizes{40, 3001}, Sizes{3000, 40}}) {
+  for (const Sizes& sizes : {Sizes{1, 300001}, Sizes{5, 40003}, Sizes{40, 3001}, Sizes{3000, 40}, Sizes{300, 211}}) {
     for (const Layout layout : kWritableLayouts) {
       Array array = random_array(kInt, sizes, {0, 100, false, false}, random);
       array.dtype = kNumbers[random() % kNumbers.size()];

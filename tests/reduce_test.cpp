@@ -163,7 +163,7 @@ TEST_ON_DEVICES("equal and allclose", "[reduce]") {
 
 TEST_ON_DEVICES("sizes around each change of reduction strategy", "[reduce][sample]") {
   Random random(5);
-  for (const int64_t edge : {4, 8, 16, 32, 64, 256, 1024, 4096, 8192, 32768}) {
+  for (const int64_t edge : {4, 8, 16, 32, 48, 64, 96, 192, 256, 1024, 4096, 8192, 32768}) {
     for (const int64_t size : {edge - 1, edge, edge + 1}) {
       for (const int64_t dim : {0, 1}) {
         const Sizes sizes = {random_between(1, 9, random), size};
@@ -196,6 +196,17 @@ TEST_ON_DEVICES("reductions of short runs and of slender panels", "[reduce][samp
   // So many columns that no threads share their rows.
   const Tensor rows = arange(17, device).view({17, 1}).add(arange(1'100'000, device) % 7).to(kHalf);
   check_values(rows.var(0), {25.5});
+}
+
+TEST_ON_DEVICES("sums of rows of every length up to a few vectors", "[reduce]") {
+  Random random(7);
+  for (const ScalarType dtype : {kByte, kBFloat16, kHalf, kFloat, kLong}) {
+    for (int64_t length = 47; length <= 272; ++length) {
+      const Sizes sizes = {length % 2 == 0 ? 3 : 15 + length % 3, length};
+      check_reduction_of(kSum, random_array(dtype, sizes, kSum.draw, random), geometry_of(sizes, Layout::kHoled), {1},
+                         device, random);
+    }
+  }
 }
 
 TEST_ON_DEVICES("reductions of random layouts", "[reduce][sample]") {

@@ -118,6 +118,15 @@ TEST_ON_DEVICES("scans that carry through several levels of tiles", "[scan]") {
   CHECK(ones.cumsum(1).equal(arange(1, 3'000'002, device).expand_as(ones)));
 }
 
+TEST_ON_DEVICES("long scans of narrow integers wrap in their own dtype", "[scan]") {
+  Trial trial(device, 47);
+  for (const ScalarType dtype : {kBool, kByte, kChar, kShort}) {
+    const Array array = random_array(kInt, {140001}, {0, 100, false, false}, trial.random);
+    check_cumsum(trial, array, 0, dtype);
+    check_extreme(trial, random_array(dtype, array.sizes, {}, trial.random), 0, dtype != kChar);
+  }
+}
+
 TEST_ON_DEVICES("scans down a few columns, whole and in chunks", "[scan]") {
   Trial trial(device, 46);
   for (const int64_t columns : {7, 8, 9}) {

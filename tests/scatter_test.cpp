@@ -156,6 +156,27 @@ TEST_ON_DEVICES("one line, around the size at which threads share out its slots"
   }
 }
 
+TEST_ON_DEVICES("float sums into many lines that share their index", "[index]") {
+  Trial trial(device, 80);
+  for (const ScalarType dtype : {kFloat, kDouble}) {
+    for (const int64_t step : {-1, 0, 1}) {
+      for (const Layout layout : {Layout::kDense, Layout::kHoled}) {
+        trial.layout = layout;
+        check_scatter(trial, {{64 + step, 31}, 1, 31, true}, dtype, "sum");
+        check_scatter(trial, {{5, 16 + step, 200}, 2, 40, true}, dtype, "mean", false);
+      }
+      check_scatter(trial, {{64, 5000}, 1, 8192 + step, true}, dtype, "sum");
+    }
+    const auto lines = [&](const std::vector<Real>& line) { return make(line, dtype, device, {75, std::ssize(line)}); };
+    const Tensor table = lines({-0.0L, -0.0L, 1, 1, 1, 1, 5});
+    const Tensor index = make({0, 1, 2, 3, 3, 1, 7, 3, 4, 4, 5}, kLong, device);
+    const Tensor terms = lines({-0.0L, -0.0L, kInf, 0x1p25, 1, -0.0L, 9, -0x1p25, kInf, -kInf, kNaN});
+    CHECK_FAULT(table.index_add_(1, index, terms, 3), "index_add: index 7 is out of range");
+    CHECK_FAULT(table.index_add_(1, full_like(index, -1), terms), "index_add: index -1 is out of range");
+    check_values(table, {-0.0L, -0.0L, kInf, 4, kNaN, kNaN, 5});
+  }
+}
+
 TEST_ON_DEVICES("scatter and index_copy of distinct indices", "[index][sample]") {
   Trial trial(device, 75);
   for (int round = 100 - rounds(100); round < 103; ++round) {

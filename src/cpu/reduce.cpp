@@ -18,16 +18,21 @@ constexpr int64_t kLanesAcross = 1024;
 constexpr int64_t kLanesTransposed = 128;
 /// Fewer elements for each result than this do not repay merging the lanes.
 constexpr int64_t kLongRun = 256;
+/// The same for each lane, where those of many results merge together.
+constexpr int64_t kFewestRunRows = 3;
 /// Fewer results side by side than this do not fill a vector.
 constexpr int64_t kFewResults = 8;
 /// A reduction with fewer tasks than this splits the reduced elements too.
 constexpr int64_t kEnoughTasks = 64;
+/// More bytes than a core's caches hold.
+constexpr int64_t kLongStream = 1 << 23;
 
 /// What the neighbouring states that a vector works on stand for.
 enum class Lanes : uint8_t {
   kResults,
   kColumns,    ///< The places in one result's many short runs, which are then read where they are.
   kPositions,  ///< Every so many of one result's elements.
+  kRuns,       ///< The same, where those are one run that fits a buffer, and a kernel takes many runs at once.
 };
 
 struct Strategy {
@@ -41,11 +46,18 @@ struct Strategy {
 };
 
 template <int Capacity>
-Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead, bool converts) {
+Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead, bool converts,
+                         int64_t run_lanes) {
   const int result_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
   const LoopDim<Capacity>& line = kept.dims[result_dim];
   const int64_t length = reduced.numel();
   const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
+  const bool has_runs =
+      run_lanes > 0 && reduced.rank == 1 && length >= kFewestRunRows * run_lanes && length <= kBufferElements;
+  if (has_runs && !(kept_is_faster && line.size >= kFewResults)) {
+    const int64_t elements = std::clamp(kept.numel() * length / kEnoughTasks, kBufferElements, kElementsPerTask);
+    return {Lanes::kRuns, result_dim, std::min({line.size, ceil_div(elements, length), kLanesAcross}), {1, length}};
+  }
   if (line.size >= kFewResults && (kept_is_faster || length < kLongRun)) {
     // Equal tasks keep the threads equally busy.
     const int64_t tasks = ceil_div(line.size, kept_is_faster ? kLanesAcross : kLanesTransposed);
@@ -79,10 +91,9 @@ bool repays_far_prefetch() {
 #endif
 }
 
-/// Whether the lead input is read in rising order, with at most small gaps, for more than a core's cache holds.
+/// Whether the lead input is read in rising order, with at most small gaps, for kLongStream.
 template <int Capacity>
 bool is_streamed(const BasicReduceCall<Capacity>& call) {
-  constexpr int64_t kLongStream = 1 << 23;
   auto covered = static_cast<int64_t>(elementSize(call.kept.dtypes[call.lead]));
   for (const BasicLoop<Capacity>* loop : {&call.reduced, &call.kept}) {
     for (int dim = 0; dim < loop->rank && covered < kLongStream; ++dim) {
@@ -103,7 +114,7 @@ class Reducer {
       : call_(call),
         computed_(kernels().reduce(call.reducer, dtype).push != nullptr ? dtype : math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
-        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype)),
+        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_.run_lanes)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
         streams_(repays_far_prefetch() && is_streamed(call)) {}
@@ -163,6 +174,7 @@ class Reducer {
   void accumulate(Terms& terms, const Tile& task, int64_t first, int64_t last, char* states) const {
     const Stage stage(0);
     const int64_t results = task.extent().columns;
+    if (strategy_.lanes == Lanes::kRuns) return accumulate_runs(terms, stage, task, states);
     if (strategy_.lanes != Lanes::kResults) {
       for (int64_t result = 0; result < results; ++result)
         accumulate_one(terms, stage, task, result, first, last, states + result * kernel_.state_bytes);
@@ -195,6 +207,29 @@ class Reducer {
   }
 
   template <class Terms>
+  void accumulate_runs(Terms& terms, const Stage& stage, const Tile& task, char* states) const {
+    const LoopDim<Capacity>& run = call_.reduced.dims[0];
+    const int64_t results = task.extent().columns;
+    Block inputs[Capacity];
+    for (int i = 0; i < call_.inputs(); ++i) {
+      inputs[i] = task.block(i).transposed();
+      inputs[i].column_stride = run.strides[i];
+    }
+    // A fused call's terms always pass through buffers.
+    const bool in_place = Capacity == kMaxOperands && is_ready(inputs[0], {results, run.size});
+    const bool streams = in_place && call_.kept.numel() * run.size * run.strides[0] >= kLongStream;
+    const int64_t step = in_place ? results : kBufferElements / run.size;
+    for (int64_t first = 0; first < results; first += step) {
+      const Extent extent{std::min(step, results - first), run.size};
+      Block own[Capacity];
+      for (int i = 0; i < call_.inputs(); ++i) own[i] = inputs[i].at(first, 0);
+      const Block block = with_dense_rows(stage, terms(own, extent), extent);
+      kernel_.reduce_runs(states + first * kernel_.state_bytes,
+                          {block.data, block.row_stride, extent.rows, 0, 0, 1, streams}, run.size, call_.parameters);
+    }
+  }
+
+  template <class Terms>
   void accumulate_one(Terms& terms, const Stage& stage, const Tile& task, int64_t result, int64_t first, int64_t last,
                       char* state) const {
     alignas(64) char states[kLongRun * kMaxStateBytes];
@@ -214,10 +249,17 @@ class Reducer {
     kernel_.fold(states, lanes, state);
   }
 
-  void push_across(const Stage& stage, char* states, Block block, Extent extent, int64_t position) const {
-    if (block.dtype != computed_ || !block.has_dense_rows(extent)) {
-      block = dense_block(const_cast<char*>(stage.read(block, extent, block.dtype, computed_)), computed_, extent);
-    }
+  bool is_ready(const Block& block, Extent extent) const {
+    return block.dtype == computed_ && block.has_dense_rows(extent);
+  }
+
+  Block with_dense_rows(const Stage& stage, const Block& block, Extent extent) const {
+    if (is_ready(block, extent)) return block;
+    return dense_block(const_cast<char*>(stage.read(block, extent, block.dtype, computed_)), computed_, extent);
+  }
+
+  void push_across(const Stage& stage, char* states, const Block& terms, Extent extent, int64_t position) const {
+    const Block block = with_dense_rows(stage, terms, extent);
     kernel_.push(states, extent.columns, {block.data, block.row_stride, extent.rows, position, 1, 0});
   }
 

@@ -80,6 +80,10 @@ void check_reduction(Device device, const ReductionSpec& spec) {
         check_reduction_of(spec, array, geometry_of(sizes, layout), dims, device, random);
       }
     }
+    // Rows that are long enough for the CPU's lanes of any dtype, and more than a batch of them.
+    const Sizes runs = {18, 203};
+    check_reduction_of(spec, random_array(dtype, runs, spec.draw, random), geometry_of(runs, Layout::kHoled), {1},
+                       device, random);
     check_reduction_of(spec, random_array(dtype, {1}, spec.draw, random), {{1}}, {0}, device, random);
   }
 }

@@ -1,7 +1,9 @@
 // Every reduction is an array of states, each of which takes one value from each row. The compiler vectorises across
 // the states, so a result does not depend on the width of the vectors.
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "kernels/math/reducers.h"
 #include "src/cpu/kernels.h"
@@ -26,6 +28,7 @@ struct LaneResults {
 template <class State, class T>
 struct Loops {
   using Stored = StoredState<State>;
+
   static void reset(void* states, int64_t lanes, const math::ReduceParameters& parameters) {
     const State initial = State::initial(parameters);
     for (int64_t lane = 0; lane < lanes; ++lane) static_cast<Stored*>(states)[lane].store(initial);
@@ -42,9 +45,10 @@ struct Loops {
 #pragma GCC unroll 1
     for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
       State state = states.load(lane);
-#pragma GCC unroll 8
-      for (int i = 0; i < Count; ++i)
-        state.push(math::widen(reinterpret_cast<const T*>(data + i * row_bytes)[lane]), position + i * per_row);
+      [&]<int... Row>(std::integer_sequence<int, Row...> /*rows*/) __attribute__((always_inline)) {
+        (state.push(math::widen(reinterpret_cast<const T*>(data + Row * row_bytes)[lane]), position + Row * per_row),
+         ...);
+      }(std::make_integer_sequence<int, Count>());
       states.store(lane, state);
     }
   }
@@ -108,6 +112,70 @@ struct Loops {
       static_cast<const Stored*>(states)[lane].load().finish(
           parameters, LaneResults{{own.values[0], own.values[1]}, own.dtypes, lane});
     results = own;
+  }
+};
+
+/// Rows that each give one result.
+template <class State, class T>
+class Runs {
+ public:
+  /// They fill the widest vector with elements.
+  static constexpr uint32_t kLanes = std::max<size_t>(kFewLanesAlong, 64 / sizeof(T));
+
+  /// A batch of runs has its lanes merged together, neighbour with neighbour, so that whole vectors do that too.
+  static void reduce(void* states, const Rows& given, int64_t length, const math::ReduceParameters& parameters) {
+    constexpr size_t kBatch = 256 / kLanes;
+    const Rows runs = given;
+    RunLanes initial;
+    for (size_t lane = 0; lane < kLanes; ++lane) initial.store(lane, State::initial(parameters));
+    for (size_t first = 0; first < static_cast<size_t>(runs.count); first += kBatch) {
+      const size_t count = math::least(kBatch, runs.count - first);
+      StatePlanes<State, kBatch * kLanes> lanes;
+      for (size_t run = 0; run < count; ++run)
+        spread(runs.data + (first + run) * runs.row_bytes, length, runs.streams, initial, lanes, run * kLanes);
+      for (size_t left = count * kLanes / 2; left >= count; left /= 2) {
+#pragma GCC ivdep
+        for (size_t lane = 0; lane < left; ++lane) {
+          State state = lanes.load(2 * lane);
+          state.merge(lanes.load(2 * lane + 1));
+          lanes.store(lane, state);
+        }
+      }
+      for (size_t run = 0; run < count; ++run) static_cast<Stored*>(states)[first + run].store(lanes.load(run));
+    }
+  }
+
+ private:
+  using Stored = StoredState<State>;
+  using RunLanes = StatePlanes<State, kLanes>;
+
+  /// Leaves a run's elements in kLanes states, from `first` on.
+  template <class States>
+  TENSOR_INLINE static void spread(const char* data, int64_t length, bool streams, const RunLanes& initial,
+                                   States& states, size_t first) {
+    constexpr int64_t kRowBytes = kLanes * sizeof(T);
+    const Rows rows{data, kRowBytes, length / kLanes, 0, kLanes, 1};
+    RunLanes own = initial;
+    int64_t row = 0;
+    for (; row + 4 <= rows.count; row += 4) {
+      if (streams) prefetch_ahead(data + row * kRowBytes, 4 * kRowBytes);
+      Loops<State, T>::template push_rows<4>(own, kLanes, rows, row, kRowBytes);
+    }
+    for (; row < rows.count; ++row) {
+      if (streams) prefetch_ahead(data + row * kRowBytes, kRowBytes);
+      Loops<State, T>::template push_rows<1>(own, kLanes, rows, row, kRowBytes);
+    }
+    // The last row is moved back to end at the edge, and its lanes skip what has been taken.
+    const auto start = static_cast<uint32_t>(length - kLanes);
+    const auto taken = static_cast<uint32_t>(kLanes - length % kLanes);
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+      const State before = own.load(lane);
+      State after = before;
+      after.push(math::widen((reinterpret_cast<const T*>(data) + start)[lane]), start + lane);
+      states.store(first + lane, Stored::select(lane < taken, before, after));
+    }
   }
 };
 
@@ -176,6 +244,26 @@ struct KeyedBounds {
   }
 };
 
+/// The bounds of narrow integers in their own type, of which a vector holds more than of a GPU's int32.
+template <class T>
+struct NarrowBounds {
+  T low;
+  T high;
+
+  TENSOR_INLINE static NarrowBounds initial(const math::ReduceParameters& /*parameters*/) {
+    return {math::kEnd<math::End::kGreatest, T>, math::kEnd<math::End::kLeast, T>};
+  }
+  TENSOR_INLINE void push(T value, uint32_t /*position*/) { merge({value, value}); }
+  TENSOR_INLINE void merge(const NarrowBounds& other) {
+    low = math::least(low, other.low);
+    high = math::greatest(high, other.high);
+  }
+  TENSOR_INLINE void finish(const math::ReduceParameters& /*parameters*/, const LaneResults& results) const {
+    results.set(0, low);
+    results.set(1, high);
+  }
+};
+
 template <class Reducer, class T>
 struct StateOf {
   using Type = typename Reducer::template State<T>;
@@ -184,6 +272,12 @@ struct StateOf {
 template <bool OfMagnitudes, std::floating_point T>
 struct StateOf<math::Bounds<OfMagnitudes>, T> {
   using Type = KeyedBounds<OfMagnitudes, T>;
+};
+
+template <std::integral T>
+  requires(sizeof(T) < sizeof(int32_t))
+struct StateOf<math::ValueBounds, T> {
+  using Type = NarrowBounds<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>;
 };
 
 template <class Reducer, class T>
@@ -199,7 +293,8 @@ constexpr ReduceKernel kernel_for() {
     if constexpr (std::is_same_v<Reducer, math::LogSumExp>) {
       return {sizeof(State), Own::reset, push_exponentials<T>, Own::merge, Own::fold, Own::finish};
     } else {
-      return {sizeof(State), Own::reset, Own::push, Own::merge, Own::fold, Own::finish};
+      return {sizeof(State),         Own::reset, Own::push, Own::merge, Own::fold, Own::finish, Runs<State, T>::reduce,
+              Runs<State, T>::kLanes};
     }
   }
 }

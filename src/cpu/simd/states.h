@@ -20,6 +20,16 @@ struct StoredState {
     const auto own = __builtin_bit_cast(StoredState, state);
     for (size_t i = 0; i < sizeof(State) / alignof(State); ++i) words[i] = own.words[i];
   }
+
+  /// Word by word, which needs no branch.
+  TENSOR_INLINE static State select(bool condition, const State& a, const State& b) {
+    const auto mask = -static_cast<math::UnsignedOfSize<alignof(State)>>(condition);
+    auto chosen = __builtin_bit_cast(StoredState, a);
+    const auto other = __builtin_bit_cast(StoredState, b);
+    for (size_t i = 0; i < sizeof(State) / alignof(State); ++i)
+      chosen.words[i] = (chosen.words[i] & mask) | (other.words[i] & ~mask);
+    return chosen.load();
+  }
 };
 
 template <class State>
@@ -46,6 +56,16 @@ struct StatePlanes {
     stored.store(state);
     for (size_t i = 0; i < kWords; ++i) words[i][lane] = stored.words[i];
   }
+};
+
+/// GCC 12 does not vectorise the general form for one word.
+template <class State, size_t Lanes>
+  requires(sizeof(State) == alignof(State))
+struct StatePlanes<State, Lanes> {
+  alignas(64) StoredState<State> states[Lanes];
+
+  TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
+  TENSOR_INLINE void store(size_t lane, const State& state) { states[lane].store(state); }
 };
 
 }  // namespace tensor::cpu::TENSOR_INSTRUCTION_SET
