@@ -76,6 +76,19 @@ TEST_CASE("the system may reclaim all but the latest kept pages", "[plan]") {
   cache.set_limit(0);
 }
 
+TEST_CASE("pages that are used again and again are not offered to the system", "[plan]") {
+  PageCache cache(100 * kPage);
+  cache.give_back(cache.take(100 * kPage));
+  const int64_t before = reclaimable_bytes();
+  for (int round = 0; round < 10; ++round) {
+    const Pages block = cache.take(10 * kPage);
+    std::ranges::fill(block, 1);
+    cache.give_back(block);
+    CHECK(reclaimable_bytes() <= before);
+  }
+  cache.set_limit(0);
+}
+
 TEST_CASE("live pages are never shared", "[plan]") {
   PageCache cache(200 * kPage);
   cache.give_back(cache.take(200 * kPage));

@@ -41,16 +41,17 @@ Pages PageCache::take(size_t bytes) {
 
 void PageCache::give_back(Pages pages) noexcept {
   if (!keep(pages)) return unmap(pages);
-  if (!offer_to_system(pages.size())) release_all();
+  if (!offer_to_system()) release_all();
 }
 
-bool PageCache::offer_to_system(size_t added_bytes) {
+bool PageCache::offer_to_system() {
   const std::scoped_lock lock(mutex_);
-  unoffered_bytes_ += added_bytes;
-  if (unoffered_bytes_ <= kMostUnofferedBytes) return true;
-  unoffered_bytes_ = 0;
-  return std::ranges::all_of(
-      ranges_, [](Pages range) { return range.empty() || ::madvise(range.data(), range.size(), MADV_FREE) == 0; });
+  size_t unoffered = 0;
+  for (const Range& range : ranges_) unoffered += range.unoffered;
+  return unoffered <= kMostUnofferedBytes || std::ranges::all_of(ranges_, [](Range& range) {
+           return range.unoffered == 0 ||
+                  ::madvise(range.pages.data(), std::exchange(range.unoffered, 0), MADV_FREE) == 0;
+         });
 }
 
 void PageCache::set_limit(size_t bytes) {
@@ -63,38 +64,48 @@ void PageCache::set_limit(size_t bytes) {
 
 Pages PageCache::take_kept(size_t bytes) {
   const std::scoped_lock lock(mutex_);
-  Pages* best = nullptr;
-  for (Pages& range : ranges_) {
-    if (range.size() >= bytes && (best == nullptr || range.size() < best->size())) best = &range;
+  Range* best = nullptr;
+  for (Range& range : ranges_) {
+    if (range.pages.size() >= bytes && (best == nullptr || range.pages.size() < best->pages.size())) best = &range;
   }
-  return best == nullptr ? Pages() : std::exchange(*best, best->subspan(bytes)).first(bytes);
+  if (best == nullptr) return {};
+  best->unoffered -= std::min(best->unoffered, bytes);
+  return std::exchange(best->pages, best->pages.subspan(bytes)).first(bytes);
 }
 
 bool PageCache::keep(Pages pages) {
   const std::scoped_lock lock(mutex_);
   size_t total = pages.size();
-  for (const Pages& range : ranges_) total += range.size();
+  for (const Range& range : ranges_) total += range.pages.size();
   if (total > limit_) return false;
-  for (Pages& range : ranges_) {
-    const bool before = range.data() + range.size() == pages.data();
-    if (range.empty() || (!before && pages.data() + pages.size() != range.data())) continue;
-    pages = {before ? range.data() : pages.data(), range.size() + pages.size()};
-    range = {};
+  const auto precedes = [](Pages first, Pages second) { return first.data() + first.size() == second.data(); };
+  const auto join = [](const Range& first, const Range& second) {
+    return Range{{first.pages.data(), first.pages.size() + second.pages.size()},
+                 second.unoffered == 0 ? first.unoffered : first.pages.size() + second.unoffered};
+  };
+  Range kept{pages, pages.size()};
+  for (Range& range : ranges_) {
+    if (range.pages.empty()) continue;
+    if (precedes(range.pages, kept.pages)) {
+      kept = join(std::exchange(range, {}), kept);
+    } else if (precedes(kept.pages, range.pages)) {
+      kept = join(kept, std::exchange(range, {}));
+    }
   }
   // Joining frees a place, so pages that find none are still only the caller's.
-  Pages* place = std::ranges::find_if(ranges_, &Pages::empty);
+  Range* place = std::ranges::find_if(ranges_, &Pages::empty, &Range::pages);
   if (place == std::end(ranges_)) return false;
-  *place = pages;
+  *place = kept;
   return true;
 }
 
 void PageCache::release_all() {
-  std::array<Pages, kMostRanges> released;
+  std::array<Range, kMostRanges> released;
   {
     const std::scoped_lock lock(mutex_);
     std::ranges::swap_ranges(ranges_, released);
   }
-  std::ranges::for_each(released, unmap);
+  std::ranges::for_each(released, unmap, &Range::pages);
 }
 
 }  // namespace tensor::cpu

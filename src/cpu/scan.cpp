@@ -21,6 +21,8 @@ constexpr int64_t kFewestChunks = 4;
 constexpr int64_t kMostChunks = 64;
 /// Fewer columns do not repay a loop across them, and go one after the other.
 constexpr int64_t kFewColumns = 8;
+/// Of an element, in steps of a plain loop.
+constexpr int64_t kCost = 4;
 
 template <class Running, class T>
 class Scanner {
@@ -40,7 +42,7 @@ class Scanner {
     const bool one_stride = call_.input_strides[0] == length_ * call_.input_strides[1];
     const int64_t rows = length_ * (one_stride ? ceil_div(kBufferElements, length_ * width_) : 1);
     const int64_t all_rows = call_.sizes[0] * length_;
-    parallel_for(ceil_div(all_rows, rows) * strips_, numel(), [&](int64_t first, int64_t last) {
+    parallel_for(ceil_div(all_rows, rows) * strips_, numel() * kCost, [&](int64_t first, int64_t last) {
       std::vector<State> states(width_);
       for (int64_t task = first; task < last; ++task) {
         const int64_t row = task / strips_ * rows;

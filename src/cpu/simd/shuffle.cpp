@@ -39,6 +39,7 @@ void shuffle(const Shuffle& given) {
   const int64_t last = job.rows - job.rows_per_vector;
   for (int64_t block = 0; block < job.blocks; ++block) {
     const auto copy_from = [&](int64_t row) __attribute__((always_inline)) {
+      prefetch_ahead(job.from.data + block * job.from.block_stride + row * job.from.row_stride, 1);
       shuffle_vector<T>(job.to.data + block * job.to.block_stride + row * job.to.row_stride, job.to.lanes,
                         job.from.data + block * job.from.block_stride + row * job.from.row_stride, job.from.lanes,
                         order);
