@@ -189,20 +189,24 @@ class Reducer {
         inputs[i].row_stride = tile.block(i).column_stride;
       }
       const Extent extent{tile.extent().columns, results};
-      prefetch_next_task(task.block(call_.lead), results, tile);
-      push_across(stage, states, terms(inputs, extent), extent, tile.first_column());
+      prefetch_next_task(task.block(call_.lead), results, tile, 0);
+      const Block block = with_dense_rows(stage, terms(inputs, extent), extent);
+      prefetch_next_task(task.block(call_.lead), results, tile, 1);
+      push_across(states, block, extent, tile.first_column());
+      prefetch_next_task(task.block(call_.lead), results, tile, 2);
     });
   }
 
   /// Short runs side by side are read in slices, which the hardware does not follow. So each slice asks, in order, for
-  /// its share of the runs that come next.
-  TENSOR_INLINE void prefetch_next_task(const Block& runs, int64_t results, const Tile& slice) const {
+  /// its share of the runs that come next. It asks for a third before each phase of the work, as all at once would
+  /// stall.
+  TENSOR_INLINE void prefetch_next_task(const Block& runs, int64_t results, const Tile& slice, int third) const {
     const int64_t run_bytes = call_.reduced.dims[0].size * runs.element_bytes();
     const bool adjacent = runs.column_stride >= run_bytes && runs.column_stride <= 2 * run_bytes;
     if (call_.reduced.rank != 1 || !adjacent) return;
     const int64_t share = results * runs.column_stride / call_.reduced.dims[0].size;
-    const int64_t bytes = slice.extent().columns * share;
-    const int64_t distance = results * runs.column_stride + slice.first_column() * share;
+    const int64_t bytes = ceil_div(slice.extent().columns * share, 3);
+    const int64_t distance = results * runs.column_stride + slice.first_column() * share + third * bytes;
     streams_ ? prefetch_far_ahead(runs.data, bytes, distance) : prefetch(runs.data, bytes, distance);
   }
 
@@ -243,7 +247,7 @@ class Reducer {
       }
       const Extent extent = tile.extent();
       strategy_.lanes == Lanes::kColumns
-          ? push_across(stage, states, terms(inputs, extent), extent, 0)
+          ? push_across(states, with_dense_rows(stage, terms(inputs, extent), extent), extent, 0)
           : push_along(stage, states, lanes, terms(inputs, extent), extent, tile.first_column());
     });
     kernel_.fold(states, lanes, state);
@@ -258,8 +262,7 @@ class Reducer {
     return dense_block(const_cast<char*>(stage.read(block, extent, block.dtype, computed_)), computed_, extent);
   }
 
-  void push_across(const Stage& stage, char* states, const Block& terms, Extent extent, int64_t position) const {
-    const Block block = with_dense_rows(stage, terms, extent);
+  void push_across(char* states, const Block& block, Extent extent, int64_t position) const {
     kernel_.push(states, extent.columns, {block.data, block.row_stride, extent.rows, position, 1, 0});
   }
 
