@@ -72,8 +72,8 @@ class DenseCombiner : Combiner<Running, T> {
  private:
   /// As much as a core's second-level cache holds.
   static constexpr int64_t kCachedStates = (1 << 20) / sizeof(State);
-  /// As much as the last-level cache holds. Fewer do not repay being prefetched.
-  static constexpr int64_t kNearStates = 16 * kCachedStates;
+  /// A core's share of the last-level cache. Fewer do not repay being prefetched.
+  static constexpr int64_t kNearStates = 4 * kCachedStates;
   static constexpr int64_t kFewestTasks = 16;
   /// Of a pick, in steps of a plain loop.
   static constexpr int64_t kCost = 4;

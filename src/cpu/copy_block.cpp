@@ -39,10 +39,12 @@ void copy_dense(char* to, const char* from, size_t bytes) {
     const size_t first = -reinterpret_cast<uintptr_t>(to) % kCacheLine;
     const size_t last = bytes - (bytes - first) % kCacheLine;
     std::memcpy(to, from, first);
-#pragma GCC unroll 4
-    for (size_t at = first; at < last; at += sizeof(__m128i))
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    for (size_t line = first; line < last; line += kCacheLine) {
+      prefetch_ahead(from + line, 1);
+      for (size_t at = line; at < line + kCacheLine; at += sizeof(__m128i))
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
     _mm_sfence();
     std::memcpy(to + last, from + last, bytes - last);
     return;

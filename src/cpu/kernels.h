@@ -36,6 +36,14 @@ TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t di
   }
 }
 
+/// What suits data that are in the cache, that may not be, and that go on through memory for a long way.
+enum class Prefetch : uint8_t { kNone, kNear, kFar };
+
+TENSOR_INLINE void prefetch_ahead(Prefetch how, const void* first, size_t bytes) {
+  if (how == Prefetch::kNear) prefetch_ahead(first, bytes);
+  if (how == Prefetch::kFar) prefetch_far_ahead(first, bytes);
+}
+
 using ConvertKernel = void (*)(void* output, const void* input, int64_t count);
 
 inline constexpr int64_t kSquareBytes = 16;
@@ -89,8 +97,8 @@ struct Rows {
   int64_t first_position;
   int64_t positions_per_row;
   int64_t positions_per_lane;
-  /// Whether the reading goes on through memory for a long way.
-  bool streams = false;
+  /// For rows that are read in order.
+  Prefetch ahead = Prefetch::kNear;
 };
 
 inline constexpr int64_t kMaxStateBytes = 48;

@@ -117,7 +117,7 @@ class Reducer {
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_.run_lanes)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
-        streams_(repays_far_prefetch() && is_streamed(call)) {}
+        ahead_(repays_far_prefetch() && is_streamed(call) ? Prefetch::kFar : Prefetch::kNear) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>
@@ -207,7 +207,7 @@ class Reducer {
     const int64_t share = results * runs.column_stride / call_.reduced.dims[0].size;
     const int64_t bytes = ceil_div(slice.extent().columns * share, 3);
     const int64_t distance = results * runs.column_stride + slice.first_column() * share + third * bytes;
-    streams_ ? prefetch_far_ahead(runs.data, bytes, distance) : prefetch(runs.data, bytes, distance);
+    ahead_ == Prefetch::kFar ? prefetch_far_ahead(runs.data, bytes, distance) : prefetch(runs.data, bytes, distance);
   }
 
   template <class Terms>
@@ -221,7 +221,7 @@ class Reducer {
     }
     // A fused call's terms always pass through buffers.
     const bool in_place = Capacity == kMaxOperands && is_ready(inputs[0], {results, run.size});
-    const bool streams = in_place && call_.kept.numel() * run.size * run.strides[0] >= kLongStream;
+    const bool cached = !in_place || call_.kept.numel() * run.size * run.strides[0] < kLongStream;
     const int64_t step = in_place ? results : kBufferElements / run.size;
     for (int64_t first = 0; first < results; first += step) {
       const Extent extent{std::min(step, results - first), run.size};
@@ -229,7 +229,8 @@ class Reducer {
       for (int i = 0; i < call_.inputs(); ++i) own[i] = inputs[i].at(first, 0);
       const Block block = with_dense_rows(stage, terms(own, extent), extent);
       kernel_.reduce_runs(states + first * kernel_.state_bytes,
-                          {block.data, block.row_stride, extent.rows, 0, 0, 1, streams}, run.size, call_.parameters);
+                          {block.data, block.row_stride, extent.rows, 0, 0, 1, cached ? Prefetch::kNone : ahead_},
+                          run.size, call_.parameters);
     }
   }
 
@@ -271,7 +272,8 @@ class Reducer {
     const char* values = stage.read(block, extent, block.dtype, computed_);
     const int64_t row_bytes = lanes * static_cast<int64_t>(elementSize(computed_));
     const int64_t rows = extent.numel() / lanes;
-    kernel_.push(states, lanes, {values, row_bytes, rows, position, lanes, 1, streams_ && values == block.data});
+    kernel_.push(states, lanes,
+                 {values, row_bytes, rows, position, lanes, 1, values == block.data ? ahead_ : Prefetch::kNear});
     if (const int64_t rest = extent.numel() % lanes; rest > 0) {
       kernel_.push(states, rest, {values + rows * row_bytes, row_bytes, 1, position + rows * lanes, lanes, 1});
     }
@@ -294,7 +296,7 @@ class Reducer {
   Strategy strategy_;
   BasicTiling<Capacity> tasks_;
   BasicTiling<Capacity> blocks_;
-  bool streams_;
+  Prefetch ahead_;
 };
 
 }  // namespace

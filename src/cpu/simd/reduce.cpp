@@ -64,7 +64,7 @@ struct Loops {
     const auto push_all = [&](auto& held) __attribute__((always_inline)) {
       for (int64_t row = 0; row < end; row += kRows) {
         const char* first = rows.data + row * kRowBytes;
-        rows.streams ? prefetch_far_ahead(first, kRows * kRowBytes) : prefetch_ahead(first, kRows * kRowBytes);
+        prefetch_ahead(rows.ahead, first, kRows * kRowBytes);
         push_rows<kRows>(held, Lanes, rows, row, kRowBytes);
       }
     };
@@ -132,7 +132,7 @@ class Runs {
       const size_t count = math::least(kBatch, runs.count - first);
       StatePlanes<State, kBatch * kLanes> lanes;
       for (size_t run = 0; run < count; ++run)
-        spread(runs.data + (first + run) * runs.row_bytes, length, runs.streams, initial, lanes, run * kLanes);
+        spread(runs.data + (first + run) * runs.row_bytes, length, runs.ahead, initial, lanes, run * kLanes);
       for (size_t left = count * kLanes / 2; left >= count; left /= 2) {
 #pragma GCC ivdep
         for (size_t lane = 0; lane < left; ++lane) {
@@ -151,20 +151,18 @@ class Runs {
 
   /// Leaves a run's elements in kLanes states, from `first` on.
   template <class States>
-  TENSOR_INLINE static void spread(const char* data, int64_t length, bool streams, const RunLanes& initial,
+  TENSOR_INLINE static void spread(const char* data, int64_t length, Prefetch ahead, const RunLanes& initial,
                                    States& states, size_t first) {
     constexpr int64_t kRowBytes = kLanes * sizeof(T);
     const Rows rows{data, kRowBytes, length / kLanes, 0, kLanes, 1};
     RunLanes own = initial;
     int64_t row = 0;
     for (; row + 4 <= rows.count; row += 4) {
-      if (streams) prefetch_ahead(data + row * kRowBytes, 4 * kRowBytes);
+      prefetch_ahead(ahead, data + row * kRowBytes, 4 * kRowBytes);
       Loops<State, T>::template push_rows<4>(own, kLanes, rows, row, kRowBytes);
     }
-    for (; row < rows.count; ++row) {
-      if (streams) prefetch_ahead(data + row * kRowBytes, kRowBytes);
-      Loops<State, T>::template push_rows<1>(own, kLanes, rows, row, kRowBytes);
-    }
+    prefetch_ahead(ahead, data + row * kRowBytes, length * sizeof(T) - row * kRowBytes);
+    for (; row < rows.count; ++row) Loops<State, T>::template push_rows<1>(own, kLanes, rows, row, kRowBytes);
     // The last row is moved back to end at the edge, and its lanes skip what has been taken.
     const auto start = static_cast<uint32_t>(length - kLanes);
     const auto taken = static_cast<uint32_t>(kLanes - length % kLanes);
