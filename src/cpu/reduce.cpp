@@ -52,8 +52,9 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   const LoopDim<Capacity>& line = kept.dims[result_dim];
   const int64_t length = reduced.numel();
   const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
-  const bool has_runs =
-      run_lanes > 0 && reduced.rank == 1 && length >= kFewestRunRows * run_lanes && length <= kBufferElements;
+  // Elements that have yet to be widened cost half as much to transpose.
+  const int64_t shortest_run = kFewestRunRows * run_lanes * (converts ? 2 : 1);
+  const bool has_runs = run_lanes > 0 && reduced.rank == 1 && length >= shortest_run && length <= kBufferElements;
   if (has_runs && !(kept_is_faster && line.size >= kFewResults)) {
     const int64_t elements = std::clamp(kept.numel() * length / kEnoughTasks, kBufferElements, kElementsPerTask);
     return {Lanes::kRuns, result_dim, std::min({line.size, ceil_div(elements, length), kLanesAcross}), {1, length}};
