@@ -30,8 +30,12 @@ struct Loops {
   using Stored = StoredState<State>;
 
   static void reset(void* states, int64_t lanes, const math::ReduceParameters& parameters) {
-    const State initial = State::initial(parameters);
-    for (int64_t lane = 0; lane < lanes; ++lane) static_cast<Stored*>(states)[lane].store(initial);
+    // Word by word, or the loop is not vectorised.
+    const auto initial = __builtin_bit_cast(Stored, State::initial(parameters));
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      for (size_t i = 0; i < sizeof(State) / alignof(State); ++i)
+        static_cast<Stored*>(states)[lane].words[i] = initial.words[i];
+    }
   }
 
   /// Takes each state through `Count` rows, which then share the loading and storing of it.
