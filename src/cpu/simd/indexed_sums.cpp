@@ -81,7 +81,7 @@ class SideBySide {
     StatePlanes<State, Lines> states;
     for_each_term(first, pick,
                   [&](int line, double term) __attribute__((always_inline)) { states.store(line, State{{term}}); });
-    while (++pick < lines_.picks && lines_.offsets[pick].slot == offset) {
+    for (++pick; pick < lines_.picks && lines_.offsets[pick].slot == offset; ++pick) {
       for_each_term(first, pick, [&](int line, double term) __attribute__((always_inline)) {
         State state = states.load(line);
         state.push(term, 0);
