@@ -1,7 +1,7 @@
 // Strided copies of one block, by element size.
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include <array>
