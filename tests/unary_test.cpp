@@ -82,6 +82,16 @@ TEST_ON_DEVICES("exp", "[elementwise]") {
                              .draw = {-100, 100}});
 }
 
+TEST_ON_DEVICES("exp underflows gradually, and overflows no sooner than it must", "[elementwise]") {
+  for (const Draw& draw : {Draw{-106, -86}, Draw{88, 90}, Draw{-748, -706}, Draw{709, 711}}) {
+    check_elementwise(device, {.forms = FORMS(exp, x[0]),
+                               .gives = Gives::kFloatResult,
+                               .real = FORMULA(std::exp(a)),
+                               .ulps = 2,
+                               .draw = draw});
+  }
+}
+
 TEST_ON_DEVICES("exp2", "[elementwise]") {
   check_elementwise(device, {.forms = FORMS(exp2, x[0]),
                              .gives = Gives::kFloatResult,

@@ -38,7 +38,6 @@ namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
   }                                                                                                 \
   static_assert(true)
 
-TENSOR_FROM_SLEEF(exp, exp, u10);
 TENSOR_FROM_SLEEF(exp2, exp2, u10);
 TENSOR_FROM_SLEEF(expm1, expm1, u10);
 TENSOR_FROM_SLEEF(log, log, u10);
@@ -98,6 +97,64 @@ TENSOR_INLINE Lanes<T> polynomial(Lanes<T> x, const std::array<T, Count>& terms)
   return sum;
 }
 
+/// Adding this rounds to a whole number, and leaves the exponent field of 2 to that number in the last bits.
+template <class T>
+inline constexpr T kExponentShift =
+    T{1.5} / std::numeric_limits<T>::epsilon() + std::numeric_limits<T>::max_exponent - 1;
+
+/// 2 to a number that kExponentShift has been added to. It has to be normal.
+template <class T>
+TENSOR_INLINE Lanes<T> two_to_the(Lanes<T> shifted) {
+  const auto bits = __builtin_bit_cast(typename Lanes<T>::Mask, shifted.vector);
+  return __builtin_bit_cast(typename Lanes<T>::Vector, bits << (std::numeric_limits<T>::digits - 1));
+}
+
+/// x * 2^whole, rounded once, for an x near 1.
+template <class T>
+TENSOR_INLINE Lanes<T> scale(Lanes<T> x, Lanes<T> whole) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm512_maskz_scalef_ps(0xFFFF, x.vector, whole.vector);
+  } else {
+    return _mm512_maskz_scalef_pd(0xFF, x.vector, whole.vector);
+  }
+#else
+  const Lanes<T> shift(kExponentShift<T>);
+  const Lanes<T> half = multiply_add(whole, Lanes<T>(0.5), shift);
+  return x * two_to_the(half) * two_to_the(whole - (half - shift) + shift);
+#endif
+}
+
+/// Minimax fits of (e^r - 1 - r) / r^2, up to an r of half ln 2.
+template <class T>
+inline constexpr std::array kExpTerms = {0.499999935F, 0.166665207F, 0.0416683875F, 0.00836871134F, 0.00138146083F};
+template <>
+inline constexpr std::array kExpTerms<double> = {0.5000000000000011,     0.16666666666666413,    0.04166666666653024,
+                                                 0.008333333333494359,   0.0013888888943605375,  0.0001984126950674224,
+                                                 2.4801493127656295e-05, 2.7557586282777237e-06, 2.7630237142637333e-07,
+                                                 2.5000072259874994e-08};
+
+/// x is r plus n times ln 2. A call to SLEEF's would take three times as long, much of it to save the caller's vectors.
+template <class T>
+TENSOR_INLINE Lanes<T> exp(Lanes<T> given) {
+  using V = Lanes<T>;
+  using Limits = std::numeric_limits<T>;
+  constexpr bool kIsFloat = std::is_same_v<T, float>;
+  // The first part of ln 2 is so short that its multiples are exact.
+  const V short_ln2(kIsFloat ? 0x1.62ep-1 : 0x1.62e42fefa4p-1);
+  const V rest_of_ln2(kIsFloat ? 0x1.0bfbe8p-15 : -0x1.8432a1b0e2634p-43);
+  const V overflows((Limits::max_exponent + 1) * std::numbers::ln2);
+  // Underflowing to 0 is slow, and a mask's negative infinities are common.
+  const auto vanishes = given < V((Limits::min_exponent - Limits::digits - 2) * std::numbers::ln2);
+  const V x = select(vanishes, V(0), select(given > overflows, overflows, given));
+  const V n = multiply_add(x, V(std::numbers::log2e), V(kExponentShift<T>)) - V(kExponentShift<T>);
+  const V high = multiply_add(n, -short_ln2, x);
+  const V low = n * -rest_of_ln2;
+  const V r = high + low;
+  const V near_one = V(1) + (high + multiply_add(r * r, polynomial(r, kExpTerms<T>), low));
+  return select(vanishes, V(0), scale(near_one, n));
+}
+
 /// Minimax fits of (tanh r - r) / r^3 as a function of r^2, up to an r of 0.625.
 template <class T>
 inline constexpr std::array kTanhTerms = {-0.333332819F, 0.133314422F, -0.0537397152F, 0.0206390876F, -0.00570498738F};
@@ -112,15 +169,12 @@ inline constexpr std::array kTanhTerms<double> = {
 template <class T>
 TENSOR_INLINE Lanes<T> tanh(Lanes<T> signed_x) {
   using V = Lanes<T>;
-  using Limits = std::numeric_limits<T>;
   const V saturated(20);
   const V x = select(fabs(signed_x) > saturated, saturated, fabs(signed_x));
   const auto near = x < V(0.625);
-  // Adding this rounds to a whole number, and leaves the exponent field of 2 to that number in the last bits.
-  const V shift(1 / Limits::epsilon() + Limits::max_exponent - 1);
+  const V shift(kExponentShift<T>);
   const V shifted = multiply_add(x, V(2 * std::numbers::log2e), shift);
-  const V power = __builtin_bit_cast(typename V::Vector, __builtin_bit_cast(typename V::Mask, shifted.vector)
-                                                             << (Limits::digits - 1));
+  const V power = two_to_the(shifted);
   const V r = select(near, x, multiply_add(shifted - shift, V(-std::numbers::ln2 / 2), x));
   const V t = multiply_add(r * (r * r), polynomial(r * r, kTanhTerms<T>), r);
   const V shortfall = multiply_add(t, V(-2), V(2)) / multiply_add(power - V(1), t, power + V(1));
