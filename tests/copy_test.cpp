@@ -84,6 +84,20 @@ TEST_CASE("a copy around the size that bypasses the caches keeps to its bytes", 
   }
 }
 
+TEST_CASE("a copy that is shifted a little within its pages keeps to its bytes", "[copy]") {
+  constexpr int64_t kPage = 4096;
+  for (const int64_t size : {int64_t{2047}, int64_t{2048}, int64_t{2049}, get_num_threads() * int64_t{(8 << 20) + 3}}) {
+    const Tensor source = randint(1, 256, {size + 5}, kByte).narrow(0, 5, size);
+    const Tensor room = empty({size + 2 * kPage}, kByte);
+    const uintptr_t level =
+        reinterpret_cast<uintptr_t>(source.data_ptr()) - reinterpret_cast<uintptr_t>(room.data_ptr());
+    for (const int64_t shift : {0, 1, 59, 255, 256}) {
+      CHECK(room.zero_().narrow(0, static_cast<int64_t>(level % kPage) + shift, size).copy_(source).equal(source));
+      CHECK(room.count_nonzero().item<int64_t>() == size);
+    }
+  }
+}
+
 TEST_CASE("random copies to and from the GPU leave the holes alone", "[copy][cuda]") {
   check_random_copies(kCPU, require_cuda());
   check_random_copies(require_cuda(), kCPU);
@@ -265,7 +279,7 @@ TEST_ON_DEVICES("flip and roll", "[copy][sample]") {
 
 TEST_ON_DEVICES("flip of rows around the length of each vector", "[copy]") {
   for (const ScalarType dtype : {kByte, kHalf, kInt, kDouble}) {
-    for (int64_t length = 1; length <= 130; ++length) {
+    for (int64_t length = 1; length <= 390; ++length) {
       const Tensor rows = arange(3 * length, device).remainder_(251).to(dtype).view({3, length});
       CHECK(rows.flip(1).equal(rows.index_select(1, arange(length - 1, -1, -1, device))));
     }

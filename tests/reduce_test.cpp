@@ -198,6 +198,17 @@ TEST_ON_DEVICES("reductions of short runs and of slender panels", "[reduce][samp
   check_values(rows.var(0), {25.5});
 }
 
+TEST_ON_DEVICES("columns around the sizes at which threads take strips of them", "[reduce]") {
+  Random random(9);
+  for (const int64_t step : {-1, 0, 1}) {
+    for (const Sizes& sizes : {Sizes{1, 70, 1024 + step}, Sizes{17, 40, 64 + step}, Sizes{1, 5, 16384 + step},
+                               Sizes{1, 2048 + step, 1024}}) {
+      check_reduction_of(kSum, random_array(kFloat, sizes, kSum.draw, random), geometry_of(sizes, Layout::kHoled), {1},
+                         device, random);
+    }
+  }
+}
+
 TEST_ON_DEVICES("sums of rows of every length up to a few vectors", "[reduce]") {
   Random random(7);
   for (const ScalarType dtype : {kByte, kBFloat16, kHalf, kFloat, kLong}) {

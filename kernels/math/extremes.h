@@ -24,10 +24,10 @@ template <bool OfMagnitudes>
 struct Bounds {
   static constexpr Domain kDomain = OfMagnitudes ? Domain::kFloats : Domain::kAll;
 
-  template <class T>
+  template <class T, class Held = Ordered<T>>
   struct State {
-    Ordered<T> low = kEnd<End::kGreatest, T>;
-    Ordered<T> high = OfMagnitudes ? T(0) : kEnd<End::kLeast, T>;
+    Held low = kEnd<End::kGreatest, T>;
+    Held high = OfMagnitudes ? T(0) : kEnd<End::kLeast, T>;
 
     TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
     TENSOR_INLINE void push(T value, uint32_t /*position*/) {

@@ -1,9 +1,5 @@
 // Strided copies of one block, by element size.
 
-#ifdef __SSE2__
-#include <immintrin.h>
-#endif
-
 #include <array>
 #include <cstring>
 #include <utility>
@@ -29,30 +25,6 @@ void copy_short_rows(const Block to, const Block from, int64_t rows, int64_t byt
   }
 }
 
-/// One thread's share of a copy that is this long leaves the caches anyway, so it goes past them and saves reading what
-/// it overwrites. The C library does that only from a size that assumes the whole last-level cache is this thread's.
-void copy_dense(char* to, const char* from, size_t bytes) {
-#ifdef __SSE2__
-  constexpr size_t kStreamedBytes = 8 << 20;
-  constexpr size_t kCacheLine = 64;
-  if (bytes >= kStreamedBytes) {
-    const size_t first = -reinterpret_cast<uintptr_t>(to) % kCacheLine;
-    const size_t last = bytes - (bytes - first) % kCacheLine;
-    std::memcpy(to, from, first);
-    for (size_t line = first; line < last; line += kCacheLine) {
-      prefetch_ahead(from + line, 1);
-      for (size_t at = line; at < line + kCacheLine; at += sizeof(__m128i))
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
-    }
-    _mm_sfence();
-    std::memcpy(to + last, from + last, bytes - last);
-    return;
-  }
-#endif
-  std::memcpy(to, from, bytes);
-}
-
 /// Blocks that follow each other at a stride.
 struct Batch {
   Block first;
@@ -68,6 +40,9 @@ bool try_shuffle(const Batch& to, const Batch& from, int64_t count, Extent exten
   constexpr int64_t kFewestElements = 128;
   constexpr int64_t kLanes = shuffle_lanes(sizeof(T));
   if (extent.columns > kLanes / 2 || count * extent.numel() < kFewestElements) return false;
+  const ShuffleKernel kernel = kernels().shuffle(sizeof(T));
+  // Intel's cores move 8 bytes at a time as quickly as they shuffle them.
+  if (kernel == nullptr || (sizeof(T) == 8 && !is_amd())) return false;
   const int64_t fewest_rows = std::max<int64_t>(ceil_div(kShuffleCost, extent.columns), 2);
   int64_t rows = std::min(extent.rows, kLanes / extent.columns);
   for (const Block& block : {to.first, from.first}) {
@@ -75,8 +50,7 @@ bool try_shuffle(const Batch& to, const Batch& from, int64_t count, Extent exten
     if (room < (fewest_rows - 1) * std::abs(block.row_stride)) return false;
     if (block.row_stride != 0) rows = std::min(rows, room / std::abs(block.row_stride) + 1);
   }
-  const ShuffleKernel kernel = kernels().shuffle(sizeof(T));
-  if (rows < fewest_rows || kernel == nullptr) return false;
+  if (rows < fewest_rows) return false;
 
   const auto side_of = [&](const Batch& batch) {
     const Block& block = batch.first;
@@ -108,7 +82,7 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
   if (to_stride != kDense) {
     copy(to_stride, from_stride);
   } else if (from_stride == kDense) {
-    copy_dense(to, from, count * sizeof(T));
+    kernels().copy_bytes(to, from, count * kDense);
   } else if (from_stride == 0) {
     T value;
     std::memcpy(&value, from, sizeof(T));

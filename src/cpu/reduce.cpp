@@ -22,8 +22,11 @@ constexpr int64_t kLongRun = 256;
 constexpr int64_t kFewestRunRows = 3;
 /// Fewer results side by side than this do not fill a vector.
 constexpr int64_t kFewResults = 8;
-/// A reduction with fewer tasks than this splits the reduced elements too.
+/// As many as most machines have threads.
 constexpr int64_t kEnoughTasks = 64;
+/// Rows in the cache are quicker to cut into this many strips than to split, which takes a second parallel pass.
+constexpr int64_t kStrips = 16;
+constexpr int64_t kCachedElements = 1 << 21;
 /// More bytes than a core's caches hold.
 constexpr int64_t kLongStream = 1 << 23;
 
@@ -43,6 +46,8 @@ struct Strategy {
   Extent reduced_block;
   /// Unless the lanes are results.
   int64_t lanes_per_result = 1;
+  /// With fewer tasks than this, the reduced elements are split too.
+  int64_t enough_tasks = kEnoughTasks;
 };
 
 template <int Capacity>
@@ -58,6 +63,14 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   if (has_runs && !(kept_is_faster && line.size >= kFewResults)) {
     const int64_t elements = std::clamp(kept.numel() * length / kEnoughTasks, kBufferElements, kElementsPerTask);
     return {Lanes::kRuns, result_dim, std::min({line.size, ceil_div(elements, length), kLanesAcross}), {1, length}};
+  }
+  const bool has_strips =
+      line.size >= kLanesAlong && kept.numel() >= kStrips * kLanesAlong && kept.numel() < kStrips * kLanesAcross;
+  if (kept_is_faster && has_strips && kept.numel() * length <= kCachedElements) {
+    const int64_t strips_per_line = ceil_div(kStrips * line.size, kept.numel());
+    const int64_t results =
+        std::min({line.size, round_up(ceil_div(line.size, strips_per_line), kFewLanesAlong), kLanesAcross});
+    return {Lanes::kResults, result_dim, results, {1, kBufferElements / results}, 1, /*enough_tasks=*/1};
   }
   if (line.size >= kFewResults && (kept_is_faster || length < kLongRun)) {
     // Equal tasks keep the threads equally busy.
@@ -83,15 +96,6 @@ BasicTiling<Capacity> plan_tasks(const BasicLoop<Capacity>& kept, const Strategy
   return {kept, results, strategy.result_dim, /*row_dim=*/0, /*row_place=*/0};
 }
 
-/// AMD's own prefetchers already keep the memory busy, and four pages at once slow them by a seventh.
-bool repays_far_prefetch() {
-#ifdef __x86_64__
-  return !__builtin_cpu_is("amd");
-#else
-  return true;
-#endif
-}
-
 /// Whether the lead input is read in rising order, with at most small gaps, for kLongStream.
 template <int Capacity>
 bool is_streamed(const BasicReduceCall<Capacity>& call) {
@@ -107,6 +111,11 @@ bool is_streamed(const BasicReduceCall<Capacity>& call) {
   return covered >= kLongStream;
 }
 
+/// The terms of a plain reduction. Unlike a fused one's, they need not fit a buffer.
+struct Elements {
+  Block operator()(const Block* inputs, Extent /*extent*/) const { return inputs[0]; }
+};
+
 template <int Capacity>
 class Reducer {
  public:
@@ -118,13 +127,14 @@ class Reducer {
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_.run_lanes)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
-        ahead_(repays_far_prefetch() && is_streamed(call) ? Prefetch::kFar : Prefetch::kNear) {}
+        // AMD's own prefetchers already keep the memory busy, and four pages at once slow them by a seventh.
+        ahead_(!is_amd() && is_streamed(call) ? Prefetch::kFar : Prefetch::kNear) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>
   void run(Backend& backend, const Site& site, const MakeTerms& make_terms) const {
     const int64_t elements = call_.kept.numel() * call_.reduced.numel();
-    const int64_t splits = std::min({ceil_div(kEnoughTasks, tasks_.count()), blocks_.count(),
+    const int64_t splits = std::min({ceil_div(strategy_.enough_tasks, tasks_.count()), blocks_.count(),
                                      ceil_div(elements / tasks_.count(), kElementsPerTask)});
     if (splits == 1) {
       return parallel_for(tasks_.count(), elements, [&](int64_t first, int64_t last) {
@@ -155,6 +165,12 @@ class Reducer {
 
  private:
   using Tile = typename BasicTiling<Capacity>::Tile;
+
+  struct Share {
+    const char* base;
+    int64_t distance;
+    int64_t third_bytes;
+  };
 
   /// Merges each task's parts into its first. They lie in other cores' caches, so every byte counts as a step.
   void merge_parts(char* parts, int64_t splits, int64_t part_bytes) const {
@@ -190,25 +206,32 @@ class Reducer {
         inputs[i].row_stride = tile.block(i).column_stride;
       }
       const Extent extent{tile.extent().columns, results};
-      prefetch_next_task(task.block(call_.lead), results, tile, 0);
+      const Share next = share_of_next_task(task.block(call_.lead), results, tile);
+      prefetch_third(next, 0);
       const Block block = with_dense_rows(stage, terms(inputs, extent), extent);
-      prefetch_next_task(task.block(call_.lead), results, tile, 1);
+      prefetch_third(next, 1);
       push_across(states, block, extent, tile.first_column());
-      prefetch_next_task(task.block(call_.lead), results, tile, 2);
+      prefetch_third(next, 2);
     });
   }
 
   /// Short runs side by side are read in slices, which the hardware does not follow. So each slice asks, in order, for
-  /// its share of the runs that come next. It asks for a third before each phase of the work, as all at once would
-  /// stall.
-  TENSOR_INLINE void prefetch_next_task(const Block& runs, int64_t results, const Tile& slice, int third) const {
+  /// its share of the runs that come next.
+  Share share_of_next_task(const Block& runs, int64_t results, const Tile& slice) const {
     const int64_t run_bytes = call_.reduced.dims[0].size * runs.element_bytes();
     const bool adjacent = runs.column_stride >= run_bytes && runs.column_stride <= 2 * run_bytes;
-    if (call_.reduced.rank != 1 || !adjacent) return;
-    const int64_t share = results * runs.column_stride / call_.reduced.dims[0].size;
-    const int64_t bytes = ceil_div(slice.extent().columns * share, 3);
-    const int64_t distance = results * runs.column_stride + slice.first_column() * share + third * bytes;
-    ahead_ == Prefetch::kFar ? prefetch_far_ahead(runs.data, bytes, distance) : prefetch(runs.data, bytes, distance);
+    if (call_.reduced.rank != 1 || !adjacent) return {};
+    const int64_t task_bytes = results * runs.column_stride;
+    const int64_t per_column = task_bytes / call_.reduced.dims[0].size;
+    return {runs.data, task_bytes + slice.first_column() * per_column,
+            ceil_div(slice.extent().columns * per_column, 3)};
+  }
+
+  /// A third is asked for before each phase of the work, as all at once would stall.
+  TENSOR_INLINE void prefetch_third(const Share& share, int third) const {
+    const int64_t distance = share.distance + third * share.third_bytes;
+    ahead_ == Prefetch::kFar ? prefetch_far_ahead(share.base, share.third_bytes, distance)
+                             : prefetch(share.base, share.third_bytes, distance);
   }
 
   template <class Terms>
@@ -220,8 +243,7 @@ class Reducer {
       inputs[i] = task.block(i).transposed();
       inputs[i].column_stride = run.strides[i];
     }
-    // A fused call's terms always pass through buffers.
-    const bool in_place = Capacity == kMaxOperands && is_ready(inputs[0], {results, run.size});
+    const bool in_place = std::is_same_v<Terms, Elements> && is_ready(inputs[0], {results, run.size});
     const bool cached = !in_place || call_.kept.numel() * run.size * run.strides[0] < kLongStream;
     const int64_t step = in_place ? results : kBufferElements / run.size;
     for (int64_t first = 0; first < results; first += step) {
@@ -303,8 +325,7 @@ class Reducer {
 }  // namespace
 
 void CpuBackend::reduce(const Site& site, const ReduceCall& call) {
-  const auto elements = [](const Block* inputs, Extent /*extent*/) { return inputs[0]; };
-  Reducer(call, call.kept.dtypes[0]).run(*this, site, [&] { return elements; });
+  Reducer(call, call.kept.dtypes[0]).run(*this, site, [] { return Elements(); });
 }
 
 void CpuBackend::reduce_fused(const Site& site, const Program& program, const FusedReduceCall& call) {

@@ -154,6 +154,16 @@ struct Lanes {
   Vector vector;
 };
 
+TENSOR_INLINE Lanes<double> load_widened(const float* values) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(values));
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(_mm_loadu_ps(values));
+#else
+  return Lanes<double>::Vector{values[0], values[1]};
+#endif
+}
+
 /// Whether Lanes<float> load and store T, which is another type.
 template <class T>
 inline constexpr bool kLanesConvert =

@@ -25,6 +25,22 @@ struct LaneResults {
   }
 };
 
+/// Adds `Count` rows to as many of the sums as fill vectors, and returns that number. A compiler would widen the floats
+/// from registers, which takes nearly twice the instructions.
+template <int Count>
+TENSOR_INLINE size_t add_floats(void* sums, size_t lanes, const char* rows, int64_t row_bytes) {
+  using V = Lanes<double>;
+  size_t lane = 0;
+  for (; lane + V::kCount <= lanes; lane += V::kCount) {
+    V sum = V::load(static_cast<double*>(sums) + lane, V::kCount);
+#pragma GCC unroll 8
+    for (int row = 0; row < Count; ++row)
+      sum = sum + load_widened(reinterpret_cast<const float*>(rows + row * row_bytes) + lane);
+    sum.store(static_cast<double*>(sums) + lane, V::kCount);
+  }
+  return lane;
+}
+
 template <class State, class T>
 struct Loops {
   using Stored = StoredState<State>;
@@ -44,10 +60,13 @@ struct Loops {
     const char* __restrict data = rows.data + row * row_bytes;
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
     const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
+    size_t lane = 0;
+    if constexpr (std::is_same_v<State, math::Sum::State<T>> && std::is_same_v<T, float>)
+      lane = add_floats<Count>(states.data(), lanes, data, row_bytes);
     auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
 #pragma GCC ivdep
 #pragma GCC unroll 1
-    for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
+    for (; lane < lanes; ++lane, position += per_lane) {
       State state = states.load(lane);
       [&]<int... Row>(std::integer_sequence<int, Row...> /*rows*/) __attribute__((always_inline)) {
         (state.push(math::widen(reinterpret_cast<const T*>(data + Row * row_bytes)[lane]), position + Row * per_row),
@@ -246,26 +265,6 @@ struct KeyedBounds {
   }
 };
 
-/// The bounds of narrow integers in their own type, of which a vector holds more than of a GPU's int32.
-template <class T>
-struct NarrowBounds {
-  T low;
-  T high;
-
-  TENSOR_INLINE static NarrowBounds initial(const math::ReduceParameters& /*parameters*/) {
-    return {math::kEnd<math::End::kGreatest, T>, math::kEnd<math::End::kLeast, T>};
-  }
-  TENSOR_INLINE void push(T value, uint32_t /*position*/) { merge({value, value}); }
-  TENSOR_INLINE void merge(const NarrowBounds& other) {
-    low = math::least(low, other.low);
-    high = math::greatest(high, other.high);
-  }
-  TENSOR_INLINE void finish(const math::ReduceParameters& /*parameters*/, const LaneResults& results) const {
-    results.set(0, low);
-    results.set(1, high);
-  }
-};
-
 template <class Reducer, class T>
 struct StateOf {
   using Type = typename Reducer::template State<T>;
@@ -276,10 +275,10 @@ struct StateOf<math::Bounds<OfMagnitudes>, T> {
   using Type = KeyedBounds<OfMagnitudes, T>;
 };
 
+/// Integers stay in their own type, of which a vector may hold more than of a GPU's int32.
 template <std::integral T>
-  requires(sizeof(T) < sizeof(int32_t))
 struct StateOf<math::ValueBounds, T> {
-  using Type = NarrowBounds<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>;
+  using Type = math::ValueBounds::State<T, std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>;
 };
 
 template <class Reducer, class T>

@@ -36,6 +36,7 @@ template <class State>
 struct StateArray {
   StoredState<State>* states;
 
+  TENSOR_INLINE void* data() const { return states; }
   TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
   TENSOR_INLINE void store(size_t lane, const State& state) const { states[lane].store(state); }
 };
@@ -64,6 +65,7 @@ template <class State, size_t Lanes>
 struct StatePlanes<State, Lanes> {
   alignas(64) StoredState<State> states[Lanes];
 
+  TENSOR_INLINE void* data() { return states; }
   TENSOR_INLINE State load(size_t lane) const { return states[lane].load(); }
   TENSOR_INLINE void store(size_t lane, const State& state) { states[lane].store(state); }
 };

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/math/element.h"
+
+namespace tensor::cpu {
+
+/// It must be inlined: GCC takes a function that only prefetches for one that does nothing, and drops the calls.
+TENSOR_INLINE void prefetch(const void* first, size_t bytes, size_t distance = 0) {
+  for (size_t at = 0; at < bytes; at += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(first) + distance + at), 0, 2);
+}
+
+/// Asks for the bytes a page after these. The hardware's own prefetching stops at the end of each page, and a loop that
+/// spends several instructions on a cache line does not run far enough ahead to hide that.
+TENSOR_INLINE void prefetch_ahead(const void* first, size_t bytes) { prefetch(first, bytes, /*distance=*/4096); }
+
+/// Asks for as many bytes, from the next four pages in turn, so that successive calls cover them. Memory delivers
+/// several pages at once faster than one, but up to eight are fetched in vain where the reading stops.
+TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t distance = 0) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kPages = 4;
+  constexpr size_t kGroup = kPages * kPage;
+  for (size_t at = distance; at < distance + bytes; at += kPages * 64) {
+    const size_t place = (reinterpret_cast<uintptr_t>(first) + at) % kGroup;
+    for (size_t page = 0; page < kPages; ++page)
+      prefetch(first, 1, at - place + kGroup + page * kPage + place / kPages);
+  }
+}
+
+/// What suits data that are in the cache, that may not be, and that go on through memory for a long way.
+enum class Prefetch : uint8_t { kNone, kNear, kFar };
+
+TENSOR_INLINE void prefetch_ahead(Prefetch how, const void* first, size_t bytes) {
+  if (how == Prefetch::kNear) prefetch_ahead(first, bytes);
+  if (how == Prefetch::kFar) prefetch_far_ahead(first, bytes);
+}
+
+}  // namespace tensor::cpu
