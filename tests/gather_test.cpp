@@ -54,6 +54,15 @@ TEST_ON_DEVICES("gathers around the sizes at which lines are staged on chip", "[
   check_gather(trial, kHalf, {8200, 301}, 1, {8200, 65});
 }
 
+TEST_ON_DEVICES("gathers around the size at which a table is taken in strips", "[index]") {
+  Trial trial(device, 65);
+  for (const Layout layout : {Layout::kDense, Layout::kHoled, Layout::kTransposed}) {
+    trial.layout = layout;
+    for (const int64_t step : {-1, 0, 1}) check_gather(trial, kLong, {32, 16384 + step}, 0, {8, 16384 + step});
+    check_gather(trial, kLong, {2, 9, 3, 20001}, 1, {2, 3, 3, 20000});
+  }
+}
+
 TEST_ON_DEVICES("gathers from expanded and overlapping operands", "[index]") {
   Tensor x = make({3, 0, 1, 2}, kLong, device);
   check_values(x.expand({2, 4}).gather(1, x.slice(0, 0, 2).view({2, 1}).expand({2, 3})), {2, 2, 2, 3, 3, 3});

@@ -156,6 +156,18 @@ TEST_ON_DEVICES("one line, around the size at which threads share out its slots"
   }
 }
 
+TEST_CASE("threads share lines along several dimensions, and large tables in strips", "[index]") {
+  const Deterministic mode;
+  Trial trial(kCPU, 81);
+  for (const int count : {1, 3, 7}) {
+    const Threads threads(count);
+    for (const char* reduce : {"assign", "sum"}) {
+      check_scatter(trial, {{3, 11, 2, 5, 70}, 1, 9}, kLong, reduce);
+      check_scatter(trial, {{32, 16385}, 0, 8}, kLong, reduce);
+    }
+  }
+}
+
 TEST_ON_DEVICES("float sums into many lines that share their index", "[index]") {
   Trial trial(device, 80);
   for (const ScalarType dtype : {kFloat, kDouble}) {

@@ -90,8 +90,7 @@ TEST_ON_DEVICES("rows around the lengths of a block, a chunk and a tile", "[sort
 
 TEST_ON_DEVICES("long rows of every pattern", "[sort]") {
   Trial trial(device, 115);
-  const int threads = get_num_threads();
-  set_num_threads(4);
+  const Threads threads(4);
   for (const Pattern pattern : kPatterns) {
     for (const ScalarType dtype : {kFloat, kDouble, trial.one_of(kAllDtypes)}) {
       trial.layout = trial.one_of(kWritableLayouts);
@@ -99,13 +98,11 @@ TEST_ON_DEVICES("long rows of every pattern", "[sort]") {
                  pattern);
     }
   }
-  set_num_threads(threads);
 }
 
 TEST_ON_DEVICES("long rows of close keys, with strays at either side", "[sort]") {
   Trial trial(device, 118);
-  const int threads = get_num_threads();
-  set_num_threads(3);
+  const Threads threads(3);
   for (const ScalarType dtype : {kByte, kInt, kLong}) {
     for (const int64_t spread : {1, 254, 255, 256}) {
       const Tensor row = arange(70000).mul_(2654435761).remainder_(9999991).remainder_(spread + 1);
@@ -114,7 +111,6 @@ TEST_ON_DEVICES("long rows of close keys, with strays at either side", "[sort]")
       Ordered(trial, read(row.to(dtype)), 0).check_all();
     }
   }
-  set_num_threads(threads);
 }
 
 TEST_ON_DEVICES("columns around the lengths whose positions fit 16 bits", "[sort]") {

@@ -41,17 +41,6 @@ LoopDim<Capacity> in_steps_of(const LoopDim<Capacity>& dim, int64_t step) {
   return result;
 }
 
-/// A copy would wait one by one for rows that the hardware does not follow: short ones that lie far apart, and those
-/// of several cache lines that are read side by side.
-TENSOR_INLINE void prefetch_rows(const Block& block, Extent extent, bool side_by_side = false) {
-  constexpr int64_t kWideGap = 512;
-  constexpr int64_t kCacheLine = 64;
-  const int64_t bytes = extent.columns * block.element_bytes();
-  const bool followed = block.row_stride < bytes + kWideGap && (!side_by_side || bytes <= kCacheLine);
-  if (extent.rows == 1 || !block.has_dense_rows(extent) || followed) return;
-  for (int64_t row = 0; row < extent.rows; ++row) prefetch(block.at(row, 0).data, bytes);
-}
-
 /// Whether rows are dense, and so long that converting them one by one beats copying them together first.
 bool has_vectors(const Block& block, Extent extent) {
   return extent.columns >= kLongRow && block.has_dense_rows(extent);

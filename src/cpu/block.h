@@ -5,6 +5,7 @@
 
 #include "kernels/math/element.h"
 #include "src/core/loop.h"
+#include "src/cpu/prefetch.h"
 
 namespace tensor::cpu {
 
@@ -47,6 +48,17 @@ inline Block dense_block(char* data, ScalarType dtype, Extent extent) {
 
 inline Block constant_block(const math::Number& number, ScalarType dtype) {
   return {reinterpret_cast<char*>(const_cast<math::Number*>(&number)), dtype, 0, 0};
+}
+
+/// A loop would wait one by one for rows that the hardware does not follow: short ones that lie far apart, and those
+/// of several cache lines that are read side by side.
+TENSOR_INLINE void prefetch_rows(const Block& block, Extent extent, bool side_by_side = false) {
+  constexpr int64_t kWideGap = 512;
+  constexpr int64_t kCacheLine = 64;
+  const int64_t bytes = extent.columns * block.element_bytes();
+  const bool followed = block.row_stride < bytes + kWideGap && (!side_by_side || bytes <= kCacheLine);
+  if (extent.rows == 1 || !block.has_dense_rows(extent) || followed) return;
+  for (int64_t row = 0; row < extent.rows; ++row) prefetch(block.at(row, 0).data, bytes);
 }
 
 /// Copies between blocks whose elements have one size.

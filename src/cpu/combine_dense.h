@@ -52,7 +52,7 @@ class DenseCombiner : Combiner<Running, T> {
     const int64_t chunks = std::min(4 * kFewestTasks / tiling.count(), call_.picks.size / picks_per_chunk);
     if (chunks > 1) return run_in_chunks(tiling, chunks);
     const int64_t ranges = count_ranges(get_num_threads() / tiling.count());
-    parallel_for(tiling.count() * ranges, call_.numel() * kCost, [&](int64_t first, int64_t last) {
+    parallel_for(tiling.count() * ranges, call_.numel() * kPickCost, [&](int64_t first, int64_t last) {
       SlotFinder finder(call_.axis);
       const Memory room = allocate_states(ceil_div(slots_, ranges));
       auto* states = reinterpret_cast<State*>(room.data());
@@ -75,8 +75,6 @@ class DenseCombiner : Combiner<Running, T> {
   /// A core's share of the last-level cache. Fewer do not repay being prefetched.
   static constexpr int64_t kNearStates = 4 * kCachedStates;
   static constexpr int64_t kFewestTasks = 16;
-  /// Of a pick, in steps of a plain loop.
-  static constexpr int64_t kCost = 4;
 
   /// Lines side by side. The blocks have a column for each, and a row for each pick or slot.
   struct Strip {
@@ -205,7 +203,7 @@ class DenseCombiner : Combiner<Running, T> {
     std::vector<Memory> parts(tiling.count() * chunks);
     const auto states = [&](int64_t task) { return reinterpret_cast<State*>(parts[task].data()); };
     std::vector<SlotFinder> finders(parts.size(), SlotFinder(call_.axis));
-    parallel_for(std::ssize(parts), call_.numel() * kCost, [&](int64_t first, int64_t last) {
+    parallel_for(std::ssize(parts), call_.numel() * kPickCost, [&](int64_t first, int64_t last) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t chunk = task % chunks;
         parts[task] = allocate_states(slots_);

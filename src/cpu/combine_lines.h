@@ -22,8 +22,6 @@ class LineCombiner {
   }
 
   void run() const {
-    // Of a pick, in steps of a plain loop.
-    constexpr int64_t kCost = 4;
     SlotFinder finder(call_.axis);
     SortedPicks picks(site_, call_);
     const std::span<const Pick> sorted = picks.sort(call_.lines.data[kIndex], finder);
@@ -34,7 +32,7 @@ class LineCombiner {
     append(offsets, sorted, /*lone=*/false);
     const SumKernel sums = kernels().sum(call_.lines.dtypes[kTable]);
     const Tiling tiling(call_.lines, {1, round_up(ceil_div(kBufferElements, call_.picks.size), kGroupedLines)});
-    parallel_for(sorted.empty() ? 0 : tiling.count(), call_.numel() * kCost, [&](int64_t first, int64_t last) {
+    parallel_for(sorted.empty() ? 0 : tiling.count(), call_.numel() * kPickCost, [&](int64_t first, int64_t last) {
       tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
         const Block values = tile.block(kValues);
         const Block table = tile.block(kTable);

@@ -6,6 +6,7 @@
 #include "src/cpu/backend.h"
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
+#include "src/cpu/line_shares.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/slots.h"
 #include "src/cpu/typed.h"
@@ -13,9 +14,6 @@
 
 namespace tensor::cpu {
 namespace {
-
-/// Of a pick, in steps of a plain loop.
-constexpr int64_t kPickCost = 4;
 
 /// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
 Tiling in_blocks(const Loop& loop) {
@@ -25,6 +23,12 @@ Tiling in_blocks(const Loop& loop) {
   if (first < kShortRow && loop.rank > 1) {
     const int along = loop.dims[1].size >= kShortRow ? 1 : longest_dim(loop, 1);
     return {loop, {first, kBlockElements / first}, along, 0};
+  }
+  if (transposed_dim(loop, kIndex) == 1 || transposed_dim(loop, kValues) == 1) {
+    // The next rows use the rest of a transposed operand's cache lines, which only short rows leave in the cache.
+    constexpr int64_t kRowsAcross = 16;
+    const int64_t rows = std::min(loop.dims[1].size, kRowsAcross);
+    return {loop, {rows, 2 * kBlockElements / rows}};
   }
   const int64_t columns = std::min(first, kBufferElements);
   return {loop, {ceil_div(kBlockElements, columns), columns}};
@@ -95,20 +99,31 @@ TENSOR_INLINE void for_each_pick(const Tiling::Tile& tile, SlotFinder& shared_fi
   const Block index = tile.block(kIndex);
   // A copy, which the compiler knows that no store reaches.
   SlotFinder find = shared_finder;
-  const auto walk = [&](int64_t value_step, int64_t line_step, int64_t entry_step) __attribute__((always_inline)) {
+  const auto walk = [&](bool in_groups, int64_t value_step, int64_t line_step,
+                        int64_t entry_step) __attribute__((always_inline)) {
+    constexpr int kGroup = 4;
     for (int64_t row = 0; row < extent.rows; ++row) {
       char* value = values.at(row, 0).data;
       char* line = table.at(row, 0).data;
       const char* entry = index.at(row, 0).data;
+      int64_t column = 0;
+      // Many hosts let no load pass a store whose address is not yet known, so each pick would wait for the one before.
+      for (; in_groups && column + kGroup <= extent.columns; column += kGroup) {
+        Index group[kGroup];
+#pragma GCC unroll 4
+        for (int i = 0; i < kGroup; ++i) group[i] = load<Index>(entry + (column + i) * entry_step);
+#pragma GCC unroll 4
+        for (int i = 0; i < kGroup; ++i) body(value + (column + i) * value_step, line, find(group[i]));
+      }
 #pragma GCC unroll 2
-      for (int64_t column = 0; column < extent.columns; ++column)
+      for (; column < extent.columns; ++column)
         body(value + column * value_step, line + column * line_step, find(load<Index>(entry + column * entry_step)));
     }
   };
   // Constant steps leave the usual loop, along one line's dense picks, enough registers.
   values.column_stride == sizeof(Word) && table.column_stride == 0 && index.column_stride == sizeof(Index)
-      ? walk(sizeof(Word), 0, sizeof(Index))
-      : walk(values.column_stride, table.column_stride, index.column_stride);
+      ? walk(/*in_groups=*/true, sizeof(Word), 0, sizeof(Index))
+      : walk(/*in_groups=*/false, values.column_stride, table.column_stride, index.column_stride);
   shared_finder = find;
 }
 
@@ -132,76 +147,86 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
   }
 }
 
+/// The part of a piece's blocks that is from `first` to `last` out of `whole`.
+struct Fraction {
+  int64_t first = 0;
+  int64_t last = 1;
+  int64_t whole = 1;
+};
+
 template <Move Kind, bool Shared>
-void move_blocks(const char* op, const IndexCall& call, uint64_t factor, const Tiling& tiling, int64_t first,
-                 int64_t last, SlotRange own) {
-  SlotFinder finder(call.axis);
+void move_piece(const IndexCall& call, const LineShares& shares, const Loop& piece, Fraction part, uint64_t factor,
+                SlotRange own, SlotFinder& finder) {
+  if (shares.has_strips() && !Shared && 2 * (part.last - part.first) > part.whole) shares.prefetch_table(piece);
+  const Tiling tiling = in_blocks(piece);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
       const bool rows = Tiling::Tile(tiling, 0).block(kIndex).column_stride == 0;
       const auto move_tile = rows ? move_rows<Kind, Word, Index> : move_block<Kind, Word, Index, Shared>;
-      tiling.for_each(first, last,
-                      [&](const Tiling::Tile& tile) { move_tile(tile, call.axis.stride, factor, own, finder); });
+      tiling.for_each(tiling.count() * part.first / part.whole, tiling.count() * part.last / part.whole,
+                      [&](const Tiling::Tile& tile) {
+                        if (shares.has_strips()) {
+                          for (const int operand : {kIndex, kValues}) prefetch_rows(tile.block(operand), tile.extent());
+                        }
+                        move_tile(tile, call.axis.stride, factor, own, finder);
+                      });
     });
   });
-  throw_if_fault(op, finder.fault());
-}
-
-/// The dimension of lines that the most threads can share without sharing cache lines, and how many those are.
-std::pair<int, int64_t> lines_to_share(const Loop& loop) {
-  constexpr int64_t kShortestBytes = 256;
-  std::pair<int, int64_t> best{0, 1};
-  for (int dim = loop.rank - 1; dim >= 0; --dim) {
-    const int64_t size = loop.dims[dim].size;
-    const int64_t parts =
-        std::min({size, size * loop.dims[dim].strides[kTable] / kShortestBytes, int64_t{get_num_threads()}});
-    if (parts > best.second) best = {dim, parts};
-  }
-  return best;
 }
 
 template <Move Kind>
 void scatter_directly(const char* op, const ScatterCall& call) {
-  // One thread gets through a smaller table sooner than several sift its picks.
-  constexpr int64_t kCachedBytes = 4 << 20;
-  const Loop loop = call.all_picks(kTable).loop;
+  // With this many parts for each thread, one more or less hardly shows.
+  constexpr int64_t kPartsPerThread = 8;
+  const int64_t threads = threads_worth_waking(get_num_threads(), call.numel() * kPickCost);
+  const LineShares shares(call, kTable, threads > 1 ? threads * kPartsPerThread : 1);
+  const Loop& loop = shares.loop();
   const auto factor = call.factor.as<uint64_t>();
-  const auto [dim, parts] = lines_to_share(loop);
+  const int64_t parts = shares.count();
   // With too few lines to share, each thread reads all their indices and takes a range of slots. That divides only the
-  // cache misses, and the work on whole rows.
+  // cache misses, and the work on whole rows: one thread gets through a cached table sooner than several sift its
+  // picks.
   const bool rows = loop.dims[0].strides[kIndex] == 0 && loop.dims[0].size >= 32;
   const int64_t table_bytes = call.lines.numel() * call.axis.size * call.element_bytes();
-  const int64_t ranges =
-      rows || table_bytes > parts * kCachedBytes ? std::min(get_num_threads() / parts, call.axis.size) : 1;
-  parallel_for(
-      parts * ranges, call.numel() * (rows ? 1 : kPickCost),
-      [&, dim = dim, parts = parts](int64_t first, int64_t last) {
-        const auto tiling_of = [&](int64_t from, int64_t to) {
-          const int64_t size = loop.dims[dim].size;
-          return in_blocks(narrow_loop(loop, dim, size * from / parts, size * to / parts - size * from / parts));
-        };
-        if (first % ranges == 0 && last % ranges == 0) {
-          const Tiling tiling = tiling_of(first / ranges, last / ranges);
-          return move_blocks<Kind, false>(op, call, factor, tiling, 0, tiling.count(), {0, call.axis.size});
-        }
-        for (int64_t task = first; task < last; ++task) {
-          const Tiling tiling = tiling_of(task / ranges, task / ranges + 1);
-          move_blocks<Kind, true>(
-              op, call, factor, tiling, 0, tiling.count(),
-              {call.axis.size * (task % ranges) / ranges, call.axis.size * (task % ranges + 1) / ranges});
-        }
+  const int64_t ranges = rows || table_bytes > parts * kCachedTableBytes
+                             ? std::clamp<int64_t>(threads / parts, 1, std::max<int64_t>(call.axis.size, 1))
+                             : 1;
+  parallel_for(parts * ranges, call.numel() * (rows ? 1 : kPickCost), [&](int64_t first, int64_t last) {
+    SlotFinder finder(call.axis);
+    if (first % ranges == 0 && last % ranges == 0) {
+      shares.for_each(first / ranges, last / ranges, [&](const Loop& piece) {
+        move_piece<Kind, false>(call, shares, piece, {}, factor, {0, call.axis.size}, finder);
       });
+    } else {
+      for (int64_t task = first; task < last; ++task) {
+        const SlotRange own{call.axis.size * (task % ranges) / ranges, call.axis.size * (task % ranges + 1) / ranges};
+        shares.for_each(task / ranges, task / ranges + 1, [&](const Loop& piece) {
+          move_piece<Kind, true>(call, shares, piece, {}, factor, own, finder);
+        });
+      }
+    }
+    throw_if_fault(op, finder.fault());
+  });
 }
 
 }  // namespace
 
 void CpuBackend::gather(const Site& site, const IndexCall& call) {
-  const Loop loop = call.all_picks(kValues).loop;
-  const Tiling tiling = in_blocks(loop);
-  parallel_for(tiling.count(), call.numel() * (loop.dims[0].strides[kIndex] == 0 ? 1 : kPickCost),
-               [&](int64_t first, int64_t last) {
-                 move_blocks<Move::kGather, false>(site.op, call, 0, tiling, first, last, {0, call.axis.size});
-               });
+  const LineShares strips(call, kValues, 1);
+  // Each strip has a task for every thread, so that any number of them is shared evenly.
+  const int64_t splits = get_num_threads();
+  const int64_t work = call.numel() * (strips.loop().dims[0].strides[kIndex] == 0 ? 1 : kPickCost);
+  parallel_for(strips.count() * splits, work, [&](int64_t first, int64_t last) {
+    SlotFinder finder(call.axis);
+    for (int64_t strip = first / splits; strip * splits < last; ++strip) {
+      const Fraction part{std::max<int64_t>(first - strip * splits, 0), std::min(last - strip * splits, splits),
+                          splits};
+      strips.for_each(strip, strip + 1, [&](const Loop& piece) {
+        move_piece<Move::kGather, false>(call, strips, piece, part, 0, {0, call.axis.size}, finder);
+      });
+    }
+    throw_if_fault(site.op, finder.fault());
+  });
 }
 
 void assign(const char* op, const ScatterCall& call) { scatter_directly<Move::kAssign>(op, call); }

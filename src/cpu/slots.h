@@ -9,6 +9,9 @@ inline constexpr int kValues = IndexCall::kValues;
 inline constexpr int kTable = IndexCall::kTable;
 inline constexpr int kIndex = IndexCall::kIndex;
 
+/// In steps of a plain loop.
+inline constexpr int64_t kPickCost = 4;
+
 struct SlotRange {
   int64_t first;
   int64_t last;

@@ -67,6 +67,18 @@ class Deterministic {
   ~Deterministic() { set_deterministic(false); }
 };
 
+/// Sets the number of threads for a scope.
+class Threads {
+ public:
+  explicit Threads(int count) { set_num_threads(count); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads() { set_num_threads(usual_); }
+
+ private:
+  int usual_ = get_num_threads();
+};
+
 /// For each entry of a gather's index, the element of the table that it names, in logical order.
 std::vector<int64_t> elements_named(const Sizes& table, int64_t dim, const Array& index);
 
