@@ -27,7 +27,8 @@ void copy(const MapCall& call) {
   const bool fills = loop.data[1] == nullptr;
   const bool converts = !fills && loop.dtypes[1] != call.dtype;
   if (converts ? is_plain_row(loop, loop.dtypes[1], call.dtype) : loop.rank == 1) {
-    return parallel_for(loop.numel(), loop.numel(), [&](int64_t first, int64_t last) {
+    // A fill reads nothing, so it takes half the time.
+    return parallel_for(loop.numel(), loop.numel() / (fills ? 2 : 1), [&](int64_t first, int64_t last) {
       const auto at = [&](int i) {
         return Block{loop.data[i] + first * loop.dims[0].strides[i], loop.dtypes[i], 0, loop.dims[0].strides[i]};
       };
