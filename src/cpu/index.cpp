@@ -184,8 +184,7 @@ void scatter_directly(const char* op, const ScatterCall& call) {
   const auto factor = call.factor.as<uint64_t>();
   const int64_t parts = shares.count();
   // With too few lines to share, each thread reads all their indices and takes a range of slots. That divides only the
-  // cache misses, and the work on whole rows: one thread gets through a cached table sooner than several sift its
-  // picks.
+  // cache misses, and the work on whole rows, so the elements of a cached table are left to one thread.
   const bool rows = loop.dims[0].strides[kIndex] == 0 && loop.dims[0].size >= 32;
   const int64_t table_bytes = call.lines.numel() * call.axis.size * call.element_bytes();
   const int64_t ranges = rows || table_bytes > parts * kCachedTableBytes

@@ -1,5 +1,7 @@
 #include "src/cpu/line_shares.h"
 
+#include "tensor/cpu.h"
+
 namespace tensor::cpu {
 namespace {
 
@@ -24,6 +26,7 @@ LineShares::LineShares(const IndexCall& call, int written, int64_t wanted)
   constexpr int64_t kShortestBytes = 256;
   wanted = std::max(wanted, strips_);
   if (wanted == 1) return;
+  const int64_t threads = get_num_threads();
   Dims dims;
   for (int dim = 0; dim < loop().rank; ++dim) {
     if (loop().dims[dim].strides[kTable] != 0) dims.push_back(dim);
@@ -32,7 +35,9 @@ LineShares::LineShares(const IndexCall& call, int written, int64_t wanted)
   for (const int64_t dim : dims) {
     const int64_t size = loop().dims[dim].size;
     const int64_t bytes = size * loop().dims[dim].strides[written];
-    const int64_t cuts = std::min({size, bytes / kShortestBytes, ceil_div(wanted, count_)});
+    int64_t cuts = std::min({size, bytes / kShortestBytes, ceil_div(wanted, count_)});
+    // A few parts over a multiple of the threads would leave most of those waiting.
+    if (cuts < size && count_ * cuts > threads) cuts = count_ * cuts / threads * threads / count_;
     if (cuts < 2) continue;
     dims_.push_back(dim);
     cuts_.push_back(cuts);

@@ -22,7 +22,7 @@ constexpr int64_t kLongRun = 256;
 constexpr int64_t kFewestRunRows = 3;
 /// Fewer results side by side than this do not fill a vector.
 constexpr int64_t kFewResults = 8;
-/// As many as most machines have threads.
+/// At least one for each thread of most machines.
 constexpr int64_t kEnoughTasks = 64;
 /// Rows in the cache are quicker to cut into this many strips than to split, which takes a second parallel pass.
 constexpr int64_t kStrips = 16;
