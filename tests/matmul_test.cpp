@@ -114,6 +114,21 @@ TEST_ON_DEVICES("products of a few terms, around the sizes of a vector and a pan
   }
 }
 
+TEST_ON_DEVICES("narrow products, of a few terms or small", "[matmul][sample]") {
+  Trial trial(device, 32);
+  std::vector<Shape> shapes{{4, 4, 4},  {5, 4, 4},  {4, 5, 4},  {4, 4, 5}, {8, 63, 8},  {8, 64, 8},  {9, 64, 8},
+                            {2, 64, 2}, {2, 65, 2}, {1, 17, 9}, {3, 8, 1}, {2, 32, 64}, {2049, 2, 2}};
+  for (const int64_t n : {2, 3, 4, 5, 7, 8, 9}) shapes.push_back({257, 16, n});
+  for (const ScalarType type : kFloats) {
+    for (const auto& [m, k, n] : shapes) {
+      const Tensor a = operand(trial, type, {m, k});
+      const Tensor b = operand(trial, type, {k, n});
+      CAPTURE(describe(a), describe(b));
+      trial.check(exact_product(read(a), read(b)), RESULT_FORMS(mm, a, b));
+    }
+  }
+}
+
 TEST_ON_DEVICES("small products whose rows are whole vectors, or nearly", "[matmul][sample]") {
   Trial trial(device, 31);
   for (const ScalarType type : kNumbers) {

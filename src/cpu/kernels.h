@@ -165,6 +165,8 @@ using FactorKernel = math::Fault (*)(const FactorCall& call, const math::Workspa
                                      int64_t last, void* workspace);
 
 inline constexpr int64_t kPanelSide = 64;
+/// A right factor with no longer side stays in a PanelKernel's registers.
+inline constexpr int64_t kNarrow = 4;
 
 /// Computes the square of a product's result that starts at (`top`, `left`). It takes any strides.
 using PanelKernel = void (*)(const math::ProductShape& shape, char* const (&matrices)[math::ProductShape::kOperands],
@@ -173,7 +175,7 @@ using PanelKernel = void (*)(const math::ProductShape& shape, char* const (&matr
 /// Multiplies dense matrices of a compute type, of which the right one has rows of at least kLeastShallowColumns.
 using ShallowKernel = void (*)(char* result, int64_t row_stride, const char* left, const char* right, int64_t m,
                                int64_t n, int64_t k);
-inline constexpr int64_t kLeastShallowColumns = 16;
+inline constexpr int64_t kLeastShallowColumns = 2;
 
 struct RandomKernels;
 

@@ -77,12 +77,16 @@ class ThinProduct {
 };
 
 /// A product of floats with so few terms that writing the result takes most of the time. BLAS would clear that first,
-/// and one of 16 bits would be narrowed afterwards.
+/// and one of 16 bits would be narrowed afterwards. Small products of matrices come here with more terms too:
+/// OpenBLAS can take a lock for each, for which the threads then queue.
 class ShallowProduct {
  public:
   /// The call, turned if need be, if it is of this kind.
   static std::optional<ProductCall> match(const ProductCall& given) {
-    if (given.k > kMostTerms || !isFloatingType(given.dtype()) || given.widens() || given.distance) return std::nullopt;
+    if (!isFloatingType(given.dtype()) || given.widens() || given.distance) return std::nullopt;
+    const bool small =
+        std::min(given.m, given.n) > 1 && given.k <= kMostTermsIfSmall && given.work() <= kBufferElements;
+    if ((given.k > kMostTerms && !small) || std::max({given.m, given.n, given.k}) <= kNarrow) return std::nullopt;
     const double alpha = given.dtype() == kDouble ? given.alpha.as<double>() : given.alpha.as<float>();
     if (alpha != 1 || given.batch.data[ProductCall::kAddend] != nullptr) return std::nullopt;
     ProductCall call = given;
@@ -94,7 +98,8 @@ class ShallowProduct {
 
   /// Each factor's part of a panel, and the result's, fits a buffer.
   static Panels panels(const ProductCall& call) {
-    return {call, kBufferElements / ceil_div(call.n, ceil_div(call.n, kMostColumns)), kMostColumns};
+    const int64_t columns = ceil_div(call.n, ceil_div(call.n, kMostColumns));
+    return {call, kBufferElements / std::max(columns, call.k), kMostColumns};
   }
 
   explicit ShallowProduct(const ProductCall& call) : call_(call), computed_(math::compute_dtype(call.dtype())) {}
@@ -123,6 +128,7 @@ class ShallowProduct {
 
  private:
   static constexpr int64_t kMostTerms = 16;
+  static constexpr int64_t kMostTermsIfSmall = 64;
   static constexpr int64_t kMostColumns = kBufferElements / kMostTerms;
 
   const ProductCall& call_;

@@ -53,9 +53,9 @@ TENSOR_INLINE void store_prefix(T* values, int64_t count, Vector vector) {
   std::memcpy(static_cast<void*>(values), &vector, count * sizeof(T));
 }
 
-template <class T>
+template <class T, int Count = TENSOR_FLOAT_LANES * sizeof(float) / sizeof(T)>
 struct Lanes {
-  static constexpr int kCount = TENSOR_FLOAT_LANES * sizeof(float) / sizeof(T);
+  static constexpr int kCount = Count;
   typedef T Vector __attribute__((vector_size(kCount * sizeof(T))));
   /// All ones in the lanes where a comparison holds. `&&`, `||` and `!` work lane by lane.
   using Mask = decltype(Vector{} < Vector{});

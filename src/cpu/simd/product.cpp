@@ -6,7 +6,6 @@ namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
 
 constexpr int64_t kSlabDepth = 64;
-constexpr int64_t kNarrow = 4;
 
 /// `Width` sums of one row stay in registers while a slab passes.
 template <class Pairing, int64_t Width, class Sum>
@@ -88,10 +87,9 @@ void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[mat
 }
 
 /// Each vector of `right` that is loaded serves `Rows` rows. The last is moved back to end at the edge.
-template <class T, int Rows>
+template <class V, int Rows, class T>
 TENSOR_INLINE void multiply_rows(char* result, int64_t row_stride, const T* left, const T* right, int64_t n,
                                  int64_t k) {
-  using V = Lanes<T>;
   for (int64_t next = 0; next < n; next += V::kCount) {
     const int64_t column = math::least<int64_t>(next, n - V::kCount);
     typename V::Vector sums[Rows] = {};
@@ -103,16 +101,19 @@ TENSOR_INLINE void multiply_rows(char* result, int64_t row_stride, const T* left
   }
 }
 
-template <class T>
+template <class T, int Count = Lanes<T>::kCount>
 void multiply_shallow(char* result, int64_t row_stride, const char* left, const char* right, int64_t m, int64_t n,
                       int64_t k) {
-  static_assert(Lanes<T>::kCount <= kLeastShallowColumns);
+  if constexpr (Count > kLeastShallowColumns) {
+    if (n < Count) return multiply_shallow<T, Count / 2>(result, row_stride, left, right, m, n, k);
+  }
+  using V = Lanes<T, Count>;
   constexpr int kRows = 4;
   const auto* a = reinterpret_cast<const T*>(left);
   const auto* b = reinterpret_cast<const T*>(right);
   int64_t i = 0;
-  for (; i + kRows <= m; i += kRows) multiply_rows<T, kRows>(result + i * row_stride, row_stride, a + i * k, b, n, k);
-  for (; i < m; ++i) multiply_rows<T, 1>(result + i * row_stride, row_stride, a + i * k, b, n, k);
+  for (; i + kRows <= m; i += kRows) multiply_rows<V, kRows>(result + i * row_stride, row_stride, a + i * k, b, n, k);
+  for (; i < m; ++i) multiply_rows<V, 1>(result + i * row_stride, row_stride, a + i * k, b, n, k);
 }
 
 }  // namespace
