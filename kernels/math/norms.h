@@ -49,11 +49,16 @@ struct TwoNorm::State<double> {
   WideSum<double> squares;
 
   TENSOR_INLINE void lower_scale_to(double wanted) {
-    if (wanted >= scale) return;
+    // A CPU's vector would take both sides of the branch, and stall on the underflow in the side that it discards.
+    const bool stays = wanted >= scale;
+#ifdef __CUDA_ARCH__
+    if (stays) return;
+#endif
+    const double step = stays ? 1 : 1 / kStep;
     // Two steps down, the old squares are far below the new ones' last bit.
-    squares.scale(wanted * scale == 1 ? 0 : 1 / kStep);
-    squares.scale(1 / kStep);
-    scale = wanted;
+    squares.scale(!stays && wanted * scale == 1 ? 0 : step);
+    squares.scale(step);
+    scale = stays ? scale : wanted;
   }
   TENSOR_INLINE static State initial(const ReduceParameters& /*parameters*/) { return {}; }
   TENSOR_INLINE void push(double value, uint32_t /*position*/) {
