@@ -164,6 +164,13 @@ TENSOR_INLINE Lanes<double> load_widened(const float* values) {
 #endif
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+/// A compiler's shuffles for this would cross the halves of a vector, which AVX2 is slow at.
+TENSOR_INLINE Lanes<double> load_widened(const BFloat16* values) {
+  return _mm256_cvtps_pd(_mm_castsi128_ps(_mm_unpacklo_epi16(__m128i{}, _mm_loadu_si64(values))));
+}
+#endif
+
 /// Whether Lanes<float> load and store T, which is another type.
 template <class T>
 inline constexpr bool kLanesConvert =

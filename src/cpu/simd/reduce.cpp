@@ -27,7 +27,7 @@ struct LaneResults {
 
 /// Adds `Count` rows to as many of the sums as fill vectors, and returns that number. A compiler would widen the floats
 /// from registers, which takes nearly twice the instructions.
-template <int Count>
+template <int Count, class T>
 TENSOR_INLINE size_t add_floats(void* sums, size_t lanes, const char* rows, int64_t row_bytes) {
   using V = Lanes<double>;
   size_t lane = 0;
@@ -35,7 +35,7 @@ TENSOR_INLINE size_t add_floats(void* sums, size_t lanes, const char* rows, int6
     V sum = V::load(static_cast<double*>(sums) + lane, V::kCount);
 #pragma GCC unroll 8
     for (int row = 0; row < Count; ++row)
-      sum = sum + load_widened(reinterpret_cast<const float*>(rows + row * row_bytes) + lane);
+      sum = sum + load_widened(reinterpret_cast<const T*>(rows + row * row_bytes) + lane);
     sum.store(static_cast<double*>(sums) + lane, V::kCount);
   }
   return lane;
@@ -61,8 +61,8 @@ struct Loops {
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
     const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
     size_t lane = 0;
-    if constexpr (std::is_same_v<State, math::Sum::State<T>> && std::is_same_v<T, float>)
-      lane = add_floats<Count>(states.data(), lanes, data, row_bytes);
+    if constexpr (std::is_same_v<State, math::Sum::State<float>> && requires(const T* at) { load_widened(at); })
+      lane = add_floats<Count, T>(states.data(), lanes, data, row_bytes);
     auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
 #pragma GCC ivdep
 #pragma GCC unroll 1
