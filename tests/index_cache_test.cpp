@@ -20,6 +20,20 @@ Tensor plain_scatter(const Tensor& table, const Tensor& index, const Tensor& val
   return result;
 }
 
+void check_long_line(const Tensor& table, const Tensor& index, const Tensor& values, Device device) {
+  const Tensor sums = plain_scatter(table, index, values, /*sums=*/true);
+  const Tensor greatest = plain_scatter(table, index, values, /*sums=*/false);
+  for (const ScalarType dtype : {kChar, kHalf, kFloat, kDouble}) {
+    const Deterministic mode(dtype == kFloat);
+    CAPTURE(table.numel(), index.numel(), dtype);
+    const Tensor self = table.to(device, dtype);
+    const Tensor entries = index.to(device, dtype == kHalf ? kInt : kLong);
+    const Tensor source = stack({values, values}, 1).to(device, dtype).select(1, 1);
+    CHECK(self.index_add(0, entries, source).to(kCPU, kLong).equal(sums));
+    CHECK(self.scatter_reduce(0, entries, source, "amax").to(kCPU, kLong).equal(greatest));
+  }
+}
+
 }  // namespace
 
 TEST_ON_DEVICES("reducing scatters into one long line", "[index]") {
@@ -36,17 +50,34 @@ TEST_ON_DEVICES("reducing scatters into one long line", "[index]") {
     index.slice(0, 100000, 300000).remainder_(70000);
     index.slice(0, 400000, 405000).fill_(7);
     values.slice(0, 400000, 405000).zero_();
-    const Tensor sums = plain_scatter(table, index, values, /*sums=*/true);
-    const Tensor greatest = plain_scatter(table, index, values, /*sums=*/false);
-    for (const ScalarType dtype : {kChar, kHalf, kFloat, kDouble}) {
-      const Deterministic mode(dtype == kFloat);
-      CAPTURE(slots, picks, dtype);
-      const Tensor self = table.to(device, dtype);
-      const Tensor entries = index.to(device, dtype == kHalf ? kInt : kLong);
-      const Tensor source = stack({values, values}, 1).to(device, dtype).select(1, 1);
-      CHECK(self.index_add(0, entries, source).to(kCPU, kLong).equal(sums));
-      CHECK(self.scatter_reduce(0, entries, source, "amax").to(kCPU, kLong).equal(greatest));
+    check_long_line(table, index, values, device);
+  }
+}
+
+TEST_CASE("a long line whose buckets are even, nearly crowded and just crowded", "[index][cuda]") {
+  const Device device = require_cuda();
+  const Generator generator(2);
+  constexpr int64_t kPicks = 1 << 22;
+  for (const int64_t slots : {(1 << 22) + 1, 8'000'001}) {
+    for (const int64_t busy : {int64_t{0}, kPicks / 64, kPicks / 64 + 1}) {
+      // The first buckets get no other picks.
+      const Tensor index = randint(1 << 17, slots, {kPicks}, generator);
+      index.slice(0, 0, busy).remainder_(3).mul_(4001);
+      index[-1].fill_(slots - 1);
+      const Tensor values = small_numbers({kPicks}, generator);
+      values.slice(0, 300, busy).zero_();
+      check_long_line(small_numbers({slots}, generator), index, values, device);
     }
+  }
+}
+
+TEST_CASE("a line around the longest whose cells all stay on chip", "[index][cuda][sample]") {
+  const Device device = require_cuda();
+  for (const int64_t slots : {(1 << 23) - 1, 1 << 23, (1 << 23) + 1}) {
+    const Tensor index = arange(slots, device).mul_(1'000'003).remainder_(slots);
+    CHECK(ones({slots}, dtype(kDouble).device(device))
+              .index_add_(0, index, index.to(kDouble))
+              .equal(arange(1, slots + 1, dtype(kDouble).device(device))));
   }
 }
 

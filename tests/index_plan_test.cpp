@@ -39,7 +39,7 @@ void check_tiles(const kernels::LineTiles& lines, const cuda::Grid& grid, int64_
     for (uint32_t thread = 0; thread < grid.threads; ++thread) {
       if (lines.line_of(thread) >= tile.lines) continue;
       const auto line = lines.locate(tile, lines.line_of(thread));
-      lines.for_each_batch<8>(thread, block / grid.blocks, [&](int64_t first, int count) {
+      lines.for_each_batch<8>(thread, lines.chunk(block / grid.blocks), [&](int64_t first, int count) {
         for (int k = 0; k < count; ++k)
           ++visits.at(lines.offset(line, kernels::kValues, first) + k * lines.step(kernels::kValues));
       });

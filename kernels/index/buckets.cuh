@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_buckets(const __grid_cons
     }
   }
   __syncthreads();
-  atomicAdd(&layout.sizes[threadIdx.x], sizes[threadIdx.x]);
+  atomicAdd(&layout.counts->sizes[threadIdx.x], sizes[threadIdx.x]);
 }
 
 template <class Word>
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(5))
   places[threadIdx.x] = 0;
   __syncthreads();
   wait_for_earlier_kernels();
-  const uint32_t size = layout.sizes[threadIdx.x];
+  const uint32_t size = layout.counts->sizes[threadIdx.x];
   const BucketBatch batch(layout, blockIdx.x);
   Word values[kBatch];
   const int64_t stride = layout.pick_strides[kValues];
@@ -68,10 +68,16 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(5))
   __syncthreads();
 
   const uint32_t own = places[threadIdx.x];
-  const uint32_t filled = own == 0 ? 0 : atomicAdd(&layout.filled[threadIdx.x], own);
+  const uint32_t filled = own == 0 ? 0 : atomicAdd(&layout.counts->filled[threadIdx.x], own);
   const uint64_t both = uint64_t{size} << 32 | own;
   const uint64_t starts = block_prefix_sum(both) - both;
   places[threadIdx.x] = static_cast<uint32_t>(starts);
+  if (blockIdx.x == 0) {
+    // A block gets through its picks about this many times slower than the whole GPU does.
+    constexpr int64_t kCrowdedShare = 64;
+    layout.counts->starts[threadIdx.x] = static_cast<uint32_t>(starts >> 32);
+    if (size > layout.picks / kCrowdedShare) layout.counts->crowded = 1;
+  }
   __syncthreads();
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {

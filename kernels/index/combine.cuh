@@ -12,12 +12,16 @@
 
 namespace tensor::kernels {
 
+/// What the entries in shared memory are for.
+enum class Entries : uint8_t { kAllSlots, kSomeSlots, kCache };
+
 template <class Cell, class T>
 class TileCombiner {
  public:
-  TENSOR_INLINE TileCombiner(const CombineLayout& layout, char* shared)
+  TENSOR_INLINE TileCombiner(const CombineLayout& layout, char* shared, uint32_t tile, uint32_t first_slot = 0)
       : layout_(layout),
-        tile_(layout.lines.tile(blockIdx.x)),
+        tile_(layout.lines.tile(tile)),
+        first_slot_(first_slot),
         chip_(reinterpret_cast<Cell*>(shared)),
         tags_(reinterpret_cast<uint32_t*>(chip_ + (layout.entries << layout.copies_log2))),
         scratch_(reinterpret_cast<Cell*>(layout.cells)) {}
@@ -27,26 +31,34 @@ class TileCombiner {
     for (uint32_t i = threadIdx.x; layout_.hashed && i < layout_.entries; i += blockDim.x) tags_[i] = kNoKey;
   }
 
-  template <bool Hashed>
-  TENSOR_INLINE void accumulate(int pass) const {
+  template <Entries Kind>
+  TENSOR_INLINE void accumulate(PickRange picks, int pass) const {
+    constexpr bool kHashed = Kind == Entries::kCache;
     const LineTiles& lines = layout_.lines;
     const uint32_t line = lines.line_of(threadIdx.x);
     if (line >= tile_.lines) return;
     const auto own = lines.locate(tile_, line);
     // A key is the number of a global cell if the chip is a cache, and otherwise that of an entry.
-    const uint32_t first_key = Hashed ? cell_of(line, 0) : line * layout_.cell_line_step;
-    const uint32_t key_step = Hashed ? layout_.cell_slot_step : layout_.entry_slot_step;
+    const uint32_t first_key = kHashed ? cell_of(line, 0) : line * layout_.cell_line_step;
+    const uint32_t key_step = kHashed ? layout_.cell_slot_step : layout_.entry_slot_step;
     // A later pass reads what an earlier one left in the first copy.
     Cell* const copy = chip_ + (pass + 1 < Cell::kPasses ? 0 : threadIdx.x & ((1U << layout_.copies_log2) - 1));
 
     uint32_t held_key = kNoKey;
     Cell held;
     uint32_t busy_key = kNoKey;
-    lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
+    lines.for_each_batch<kBatch>(threadIdx.x, picks, [&](int64_t first, int count) {
       Bits values[kBatch];
       int32_t slots[kBatch];
       load_values(layout_.operands, lines.offset(own, kValues, first), lines.step(kValues), count, values);
       find_slots(layout_.operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
+      if constexpr (Kind == Entries::kSomeSlots) {
+#pragma unroll
+        for (int32_t& slot : slots) {
+          const uint32_t entry = static_cast<uint32_t>(slot) - first_slot_;
+          slot = entry < layout_.entries ? static_cast<int32_t>(entry) : -1;
+        }
+      }
       const int32_t busy_slot = Cell::kRetries ? find_busy_slot(line, slots) : -1;
       const bool crowded = busy_slot >= 0;
       if (crowded) busy_key = first_key + static_cast<uint32_t>(busy_slot) * key_step;
@@ -77,10 +89,10 @@ class TileCombiner {
           key = std::exchange(held_key, key);
           cell = std::exchange(held, cell);
         }
-        if (key != kNoKey && (!crowded || gather_peers(key, cell))) add<Hashed>(key, copy, cell);
+        if (key != kNoKey && (!crowded || gather_peers(key, cell))) add<kHashed>(key, copy, cell);
       }
     });
-    if (held_key != kNoKey && (busy_key == kNoKey || gather_peers(held_key, held))) add<Hashed>(held_key, copy, held);
+    if (held_key != kNoKey && (busy_key == kNoKey || gather_peers(held_key, held))) add<kHashed>(held_key, copy, held);
   }
 
   TENSOR_INLINE void pass_on() const {
@@ -105,7 +117,7 @@ class TileCombiner {
         if (entry < layout_.entries) cells[k] = merge_copies(entry);
         const auto [line, slot] = place_of(entry);
         const auto own = layout_.lines.locate(tile_, line);
-        slots[k] = operands.data[kTable] + own.column[kTable] + slot * operands.axis.stride;
+        slots[k] = operands.data[kTable] + own.column[kTable] + (first_slot_ + slot) * operands.axis.stride;
         values[k] = operands.data[kValues] + own.column[kValues];
       }
       finish_cells<T>(cells, slots, values, layout_.rules);
@@ -193,6 +205,7 @@ class TileCombiner {
 
   const CombineLayout& layout_;
   LineTiles::Tile tile_;
+  uint32_t first_slot_;
   Cell* chip_;
   uint32_t* tags_;
   Cell* scratch_;
@@ -201,16 +214,46 @@ class TileCombiner {
 template <class Cell, class T>
 __global__ void __launch_bounds__(kMostBlockThreads) combine_tiles(const __grid_constant__ CombineLayout layout) {
   extern __shared__ __align__(kVectorBytes) char shared[];
-  const TileCombiner<Cell, T> combiner(layout, shared);
+  const TileCombiner<Cell, T> combiner(layout, shared, blockIdx.x);
   combiner.clear();
   __syncthreads();
   wait_for_earlier_kernels();
+  if (layout.buckets != nullptr && layout.buckets->crowded == 0) return;
+  const PickRange picks = layout.lines.chunk(blockIdx.y);
 #pragma unroll 1
   for (int pass = layout.first_pass; pass <= layout.last_pass; ++pass) {
-    layout.hashed ? combiner.template accumulate<true>(pass) : combiner.template accumulate<false>(pass);
+    layout.hashed ? combiner.template accumulate<Entries::kCache>(picks, pass)
+                  : combiner.template accumulate<Entries::kAllSlots>(picks, pass);
     __syncthreads();
   }
   layout.cells != nullptr ? combiner.pass_on() : combiner.finish();
+}
+
+/// For one line whose picks are ordered by buckets. A block owns as many slots as fit on chip, and sifts their bucket's
+/// picks for its own, so no cell is in global memory. Only the GPU knows if the buckets are crowded, so the two kernels
+/// for that follow anyway.
+template <class Cell, class T>
+__global__ void __launch_bounds__(kMostBlockThreads)
+    combine_buckets(const __grid_constant__ OwnedBucketsLayout layout) {
+  extern __shared__ __align__(kVectorBytes) char shared[];
+  const CombineLayout& combine = layout.combine;
+  const uint32_t first_slot = blockIdx.x * combine.entries;
+  const TileCombiner<Cell, T> combiner(combine, shared, 0, first_slot);
+  combiner.clear();
+  __syncthreads();
+  wait_for_earlier_kernels();
+  const BucketCounts& counts = *combine.buckets;
+  const uint32_t bucket = blockIdx.x >> layout.blocks_log2;
+  const PickRange picks{counts.starts[bucket], counts.starts[bucket] + counts.sizes[bucket]};
+  if (counts.crowded != 0) {
+    const int64_t end = min<int64_t>(first_slot + combine.entries, combine.operands.axis.size);
+    for (int64_t slot = first_slot + threadIdx.x; slot < end; slot += blockDim.x)
+      reinterpret_cast<Cell*>(layout.spare_cells)[slot] = Cell{};
+    return;
+  }
+  combiner.template accumulate<Entries::kSomeSlots>(picks, 0);
+  __syncthreads();
+  combiner.finish();
 }
 
 template <class Cell, class T>
@@ -224,6 +267,7 @@ __global__ void __launch_bounds__(kBlockThreads) finish_scratch(const __grid_con
   char* slots[kCells];
   const char* values[kCells];
   wait_for_earlier_kernels();
+  if (layout.buckets != nullptr && layout.buckets->crowded == 0) return;
 #pragma unroll
   for (int k = 0; k < kCells; ++k) {
     if (k < packet.count) cells[k] = *reinterpret_cast<const Cell*>(at(kIndex, k));

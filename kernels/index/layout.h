@@ -55,6 +55,11 @@ struct RunsLayout {
   bool wide;
 };
 
+struct PickRange {
+  int64_t begin;
+  int64_t end;
+};
+
 /// For kernels that keep lines of the table on chip. Each block takes a few lines and one chunk of their picks, and
 /// each thread every so many picks of one line.
 struct LineTiles {
@@ -86,13 +91,17 @@ struct LineTiles {
     return picks_are_fast ? thread >> pick_lanes_log2 : thread & ((1U << line_lanes_log2) - 1);
   }
 
+  constexpr PickRange chunk(uint32_t number) const {
+    return {number * picks_per_chunk, min(picks, (number + 1) * picks_per_chunk)};
+  }
+
   /// Calls `body(first, count)` for each of a thread's batches of picks, which are `1 << pick_lanes_log2` apart.
   template <int Batch, class Body>
-  constexpr void for_each_batch(uint32_t thread, uint32_t chunk, const Body& body) const {
+  constexpr void for_each_batch(uint32_t thread, PickRange range, const Body& body) const {
     const uint32_t lane = picks_are_fast ? thread & ((1U << pick_lanes_log2) - 1) : thread >> line_lanes_log2;
-    const int64_t end = min(picks, (chunk + 1) * picks_per_chunk);
+    const int64_t end = range.end;
     TENSOR_NO_UNROLL
-    for (int64_t first = chunk * picks_per_chunk + lane; first < end; first += int64_t{Batch} << pick_lanes_log2) {
+    for (int64_t first = range.begin + lane; first < end; first += int64_t{Batch} << pick_lanes_log2) {
       body(first, static_cast<int>(min<int64_t>(Batch, ((end - first - 1) >> pick_lanes_log2) + 1)));
     }
   }
@@ -131,6 +140,18 @@ struct CellRules {
   bool wants_least;
 };
 
+/// What ordering a line's picks by buckets of slots finds out. It starts as zeros.
+struct BucketCounts {
+  static constexpr int kBuckets = kBlockThreads;
+
+  uint32_t sizes[kBuckets];
+  /// How many of each one's picks have been given a place.
+  uint32_t filled[kBuckets];
+  uint32_t starts[kBuckets];
+  /// Whether a bucket has so many of the picks that the few blocks which own its slots would hold up the rest.
+  uint64_t crowded;
+};
+
 struct CombineLayout {
   IndexOperands operands;
   CellRules rules;
@@ -150,11 +171,22 @@ struct CombineLayout {
   uint32_t entry_slot_step;
   int32_t first_pass;
   int32_t last_pass;
+  /// If not null, there is nothing to do unless these are crowded.
+  const BucketCounts* buckets;
   LineTiles lines;
 };
 
+struct OwnedBucketsLayout {
+  /// Its entries are one block's slots.
+  CombineLayout combine;
+  /// Of the blocks that share out the slots of a bucket.
+  int32_t blocks_log2;
+  /// The cells in global memory that crowded buckets go to instead, which then have to be cleared.
+  char* spare_cells;
+};
+
 struct BucketLayout {
-  static constexpr int kBuckets = kBlockThreads;
+  static constexpr int kBuckets = BucketCounts::kBuckets;
   static constexpr int kTilePicks = 8 * kBlockThreads;
 
   constexpr int32_t bucket_of(int32_t slot) const { return slot < 0 ? 0 : slot >> slots_log2; }
@@ -164,9 +196,7 @@ struct BucketLayout {
   int64_t picks;
   /// Of the slots of one bucket.
   int32_t slots_log2;
-  /// For each bucket, from 0: its picks, and how many of them have been given a place.
-  uint32_t* sizes;
-  uint32_t* filled;
+  BucketCounts* counts;
   /// The result, which is dense.
   int32_t* slots;
   char* values;
@@ -178,6 +208,8 @@ struct FinishLayout {
 
   char* data[kIndexOperands];
   CellRules rules;
+  /// As in CombineLayout.
+  const BucketCounts* buckets;
   Walk walk;
 };
 

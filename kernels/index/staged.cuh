@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kMostBlockThreads) gather_staged(const __grid_
   const auto own = lines.locate(tile, line);
   const auto* staged = reinterpret_cast<const Word*>(shared + line * vectors * kVectorBytes +
                                                      skew_of(operands.data[kTable] + own.column[kTable]));
-  lines.for_each_batch<kBatch>(threadIdx.x, blockIdx.y, [&](int64_t first, int count) {
+  lines.for_each_batch<kBatch>(threadIdx.x, lines.chunk(blockIdx.y), [&](int64_t first, int count) {
     int32_t slots[kBatch];
     find_slots(operands, lines.offset(own, kIndex, first), lines.step(kIndex), count, slots);
     Word words[kBatch];

@@ -53,20 +53,17 @@ void move_directly(const Queue& queue, const IndexCall& call, const ScatterCall*
 }
 
 /// Points `call` at a copy of its picks that is ordered by buckets of slots, and returns the memory of that.
-Memory order_by_buckets(const Queue& queue, ScatterCall& call, int32_t slots_log2) {
+Memory order_by_buckets(const Queue& queue, ScatterCall& call, int32_t slots_log2, kernels::BucketCounts* counts) {
   using kernels::BucketLayout;
   constexpr int64_t kSlotBytes = sizeof(int32_t);
   const int64_t picks = call.picks.size;
   const int64_t value_bytes = round_up(picks * call.element_bytes(), kernels::kVectorBytes);
   Memory ordered = queue.allocate(value_bytes + picks * kSlotBytes);
-  const Memory counters = queue.allocate_filled(2 * BucketLayout::kBuckets * sizeof(uint32_t), 0);
-  auto* sizes = reinterpret_cast<uint32_t*>(counters.data());
   const BucketLayout layout{operands_of(queue, call.lines, call.axis, &call),
                             {call.picks.strides[kValues], 0, call.picks.strides[kIndex]},
                             picks,
                             slots_log2,
-                            sizes,
-                            sizes + BucketLayout::kBuckets,
+                            counts,
                             reinterpret_cast<int32_t*>(ordered.data() + value_bytes),
                             ordered.data()};
   const BucketKernels compiled = bucket_kernels(call.element_bytes());
@@ -87,7 +84,8 @@ void finish_scratch(const Queue& queue, const void* kernel, const CombinePlan& p
   Loop slots = plan.slots;
   slots.data[kIndex] = plan.layout.cells;
   for_each_32_bit_piece(slots, 0, [&](const Loop& piece) {
-    kernels::FinishLayout layout{{piece.data[kValues], piece.data[kTable], piece.data[kIndex]}, plan.layout.rules, {}};
+    kernels::FinishLayout layout{
+        {piece.data[kValues], piece.data[kTable], piece.data[kIndex]}, plan.layout.rules, plan.layout.buckets, {}};
     plan_walk(piece, {kernels::FinishLayout::kSteps}, layout.walk);
     queue.launch(kernel, {blocks_of(layout.walk)}, layout);
   });
@@ -101,13 +99,10 @@ Memory pack_exponents(const Queue& queue, const CombinePlan& plan, int64_t cell_
   return packed;
 }
 
+/// The plan's cells in global memory, if it has any, are there and empty.
 void combine_in_cells(const Queue& queue, const ScatterCall& call, const CellKernels& compiled, CombinePlan& plan) {
   kernels::CombineLayout& layout = plan.layout;
   layout.operands = operands_of(queue, call.lines, call.axis, &call);
-  const Memory scratch = plan.scratch_cells == 0
-                             ? Memory()
-                             : queue.allocate_filled(plan.scratch_cells * compiled.cell_bytes, compiled.empty_word);
-  layout.cells = scratch.data();
   Memory exponents;
   for (layout.first_pass = 0; layout.first_pass < compiled.passes; layout.first_pass = layout.last_pass + 1) {
     layout.last_pass = layout.cells == nullptr ? compiled.passes - 1 : layout.first_pass;
@@ -116,6 +111,33 @@ void combine_in_cells(const Queue& queue, const ScatterCall& call, const CellKer
     queue.launch(compiled.tiles, plan.grid, layout);
   }
   if (layout.cells != nullptr) finish_scratch(queue, compiled.finish, plan);
+}
+
+void combine_in_new_cells(const Queue& queue, const ScatterCall& call, const CellKernels& compiled, CombinePlan& plan) {
+  const Memory scratch = plan.scratch_cells == 0
+                             ? Memory()
+                             : queue.allocate_filled(plan.scratch_cells * compiled.cell_bytes, compiled.empty_word);
+  plan.layout.cells = scratch.data();
+  combine_in_cells(queue, call, compiled, plan);
+}
+
+void combine_by_buckets(const Queue& queue, ScatterCall call, const CellKernels& compiled, CombinePlan& plan) {
+  std::optional<OwnedBucketsPlan> owned;
+  if (compiled.buckets != nullptr) owned = plan_owned_buckets(call, compiled.cell_bytes, queue.most_shared_bytes());
+  const Memory counters = queue.allocate_filled(sizeof(kernels::BucketCounts), 0);
+  auto* counts = reinterpret_cast<kernels::BucketCounts*>(counters.data());
+  const Memory picks = order_by_buckets(queue, call, owned ? owned->bucket_log2 : plan.bucket_log2, counts);
+  std::copy_n(call.picks.strides, kernels::kIndexOperands, plan.layout.lines.pick_strides);
+  if (!owned) return combine_in_new_cells(queue, call, compiled, plan);
+
+  const Memory spare = queue.allocate(plan.scratch_cells * compiled.cell_bytes);
+  kernels::CombineLayout& layout = owned->layout.combine;
+  layout.operands = operands_of(queue, call.lines, call.axis, &call);
+  std::copy_n(call.picks.strides, kernels::kIndexOperands, layout.lines.pick_strides);
+  layout.buckets = plan.layout.buckets = counts;
+  owned->layout.spare_cells = plan.layout.cells = spare.data();
+  queue.launch(compiled.buckets, owned->grid, owned->layout);
+  combine_in_cells(queue, call, compiled, plan);
 }
 
 void scatter_lines(const Queue& queue, const ScatterCall& call);
@@ -134,12 +156,9 @@ bool scatter_through_cells(const Queue& queue, const ScatterCall& call) {
       scatter_lines(queue, half);
     });
   } else if (plan->bucket_log2 > 0) {
-    ScatterCall ordered = call;
-    const Memory picks = order_by_buckets(queue, ordered, plan->bucket_log2);
-    std::copy_n(ordered.picks.strides, kernels::kIndexOperands, plan->layout.lines.pick_strides);
-    combine_in_cells(queue, ordered, compiled, *plan);
+    combine_by_buckets(queue, call, compiled, *plan);
   } else {
-    combine_in_cells(queue, call, compiled, *plan);
+    combine_in_new_cells(queue, call, compiled, *plan);
   }
   return true;
 }

@@ -91,6 +91,11 @@ Loop slots_loop(const ScatterCall& call, const kernels::CombineLayout& layout, i
   return loop;
 }
 
+kernels::CellRules rules_of(const ScatterCall& call) {
+  return {call.picks.strides[kValues], 62 - static_cast<int32_t>(std::bit_width<uint64_t>(call.picks.size)),
+          call.combine == math::Combine::kMin};
+}
+
 enum class Cells : uint8_t {
   kNone,
   kOwned,   ///< On chip, in the one block that has all their picks.
@@ -167,6 +172,29 @@ std::optional<Plan<kernels::StagedLayout>> plan_staged(const IndexCall& call, in
   return plan;
 }
 
+std::optional<OwnedBucketsPlan> plan_owned_buckets(const ScatterCall& call, int64_t cell_bytes,
+                                                   int64_t most_shared_bytes) {
+  // Each of them reads all of its bucket's picks. With more, that costs what cells in global memory do.
+  constexpr int64_t kMostBlocksPerBucket = 4;
+  const int64_t slots = power_below(most_shared_bytes / cell_bytes);
+  const int64_t blocks = ceil_div(call.axis.size, slots);
+  const int64_t blocks_per_bucket = power_above(ceil_div(blocks, kernels::BucketLayout::kBuckets));
+  if (blocks_per_bucket > kMostBlocksPerBucket) return std::nullopt;
+
+  OwnedBucketsPlan plan{};
+  kernels::CombineLayout& layout = plan.layout.combine;
+  plan.grid = plan_tiles(call, 1, slots * cell_bytes, call.picks.size, /*all_chunks=*/false, layout.lines);
+  plan.grid.blocks = blocks;
+  layout.rules = rules_of(call);
+  layout.entries = narrow(slots);
+  layout.slots_are_fast = true;
+  layout.fast_entries = kernels::Divider(slots);
+  layout.entry_slot_step = 1;
+  plan.layout.blocks_log2 = log2_of(blocks_per_bucket);
+  plan.bucket_log2 = log2_of(slots * blocks_per_bucket);
+  return plan;
+}
+
 int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes) {
   const bool keeps_sectors = call.picks_are_fast() ? call.lines.numel() > 1 : call.lines.numel() >= 2 * kWarpThreads;
   if (plan.scratch_cells * cell_bytes <= kCachedBytes || !keeps_sectors) return -1;
@@ -191,10 +219,9 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
   const Cells cells = choose_cells(call, lines);
   if (cells == Cells::kNone) return std::nullopt;
 
-  CombinePlan plan;
+  CombinePlan plan{};
   kernels::CombineLayout& layout = plan.layout;
-  layout.rules = {call.picks.strides[kValues], 62 - static_cast<int32_t>(std::bit_width<uint64_t>(call.picks.size)),
-                  call.combine == math::Combine::kMin};
+  layout.rules = rules_of(call);
   layout.hashed = cells == Cells::kCached;
   if (layout.hashed) lines = lines_per_tile(call, 0, most_shared_bytes);
   layout.slots_are_fast = call.lines.dims[0].size == 1 || call.axis.stride < call.lines.dims[0].strides[kTable];

@@ -30,6 +30,15 @@ struct CombinePlan : Plan<kernels::CombineLayout> {
 /// Nothing where another way is better: a direct scatter if any value may win, and otherwise sorting the picks.
 std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_bytes, int64_t most_shared_bytes);
 
+struct OwnedBucketsPlan : Plan<kernels::OwnedBucketsLayout> {
+  /// Its buckets are narrower than a CombinePlan's.
+  int32_t bucket_log2;
+};
+
+/// For a call whose CombinePlan has buckets. Nothing if too many blocks would sift the same picks.
+std::optional<OwnedBucketsPlan> plan_owned_buckets(const ScatterCall& call, int64_t cell_bytes,
+                                                   int64_t most_shared_bytes);
+
 /// The dimension of the lines whose halves should go one after the other, to need fewer cells at once, or -1.
 int lines_to_halve(const ScatterCall& call, const CombinePlan& plan, int64_t cell_bytes);
 

@@ -64,6 +64,8 @@ BucketKernels bucket_kernels(int64_t element_bytes);
 struct CellKernels {
   const void* tiles;
   const void* finish;
+  /// Null for assignments, and for cells of two passes.
+  const void* buckets;
   int64_t cell_bytes;
   int64_t empty_word;
   int passes;

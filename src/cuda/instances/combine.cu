@@ -7,8 +7,14 @@ namespace {
 template <template <class> class Kind, class T>
 CellKernels kernels_of() {
   using Cell = Kind<T>;
-  return {address_of(kernels::combine_tiles<Cell, T>), address_of(kernels::finish_scratch<Cell, T>), sizeof(Cell),
-          static_cast<int64_t>(Cell::kEmptyWord), Cell::kPasses};
+  const void* buckets = nullptr;
+  if constexpr (Cell::kPasses == 1 && Cell::kReadsTable) buckets = address_of(kernels::combine_buckets<Cell, T>);
+  return {address_of(kernels::combine_tiles<Cell, T>),
+          address_of(kernels::finish_scratch<Cell, T>),
+          buckets,
+          sizeof(Cell),
+          static_cast<int64_t>(Cell::kEmptyWord),
+          Cell::kPasses};
 }
 
 template <class T>
