@@ -59,6 +59,17 @@ Tensor signs(IntArrayRef sizes, ScalarType type, Device device) {
   return randint(-1, 2, sizes, generator, dtype(type).device(device));
 }
 
+void check_float_products(Trial& trial, const std::vector<Shape>& shapes) {
+  for (const ScalarType type : kFloats) {
+    for (const auto& [m, k, n] : shapes) {
+      const Tensor a = operand(trial, type, {m, k});
+      const Tensor b = operand(trial, type, {k, n});
+      CAPTURE(describe(a), describe(b));
+      trial.check(exact_product(read(a), read(b)), RESULT_FORMS(mm, a, b));
+    }
+  }
+}
+
 }  // namespace
 
 TEST_ON_DEVICES("mm in every dtype and pairing of layouts", "[matmul]") {
@@ -97,21 +108,14 @@ TEST_ON_DEVICES("a few 16-bit rows times a layer's weights", "[matmul]") {
 
 TEST_ON_DEVICES("products of a few terms, around the sizes of a vector and a panel", "[matmul][sample]") {
   Trial trial(device, 30);
-  for (const ScalarType type : kFloats) {
-    for (const auto& [m, k, n] : {Shape{7, 15, 15},
-                                  {257, 16, 16},
-                                  {8, 17, 17},
-                                  {9, 2, 255},
-                                  {17, 16, 256},
-                                  {33, 3, 257},
-                                  {300, 5, 1},
-                                  {1, 2, 255 * 256 + 1}}) {
-      const Tensor a = operand(trial, type, {m, k});
-      const Tensor b = operand(trial, type, {k, n});
-      CAPTURE(describe(a), describe(b));
-      trial.check(exact_product(read(a), read(b)), RESULT_FORMS(mm, a, b));
-    }
-  }
+  check_float_products(trial, {{7, 15, 15},
+                               {257, 16, 16},
+                               {8, 17, 17},
+                               {9, 2, 255},
+                               {17, 16, 256},
+                               {33, 3, 257},
+                               {300, 5, 1},
+                               {1, 2, 255 * 256 + 1}});
 }
 
 TEST_ON_DEVICES("narrow products, of a few terms or small", "[matmul][sample]") {
@@ -119,14 +123,7 @@ TEST_ON_DEVICES("narrow products, of a few terms or small", "[matmul][sample]") 
   std::vector<Shape> shapes{{4, 4, 4},  {5, 4, 4},  {4, 5, 4},  {4, 4, 5}, {8, 63, 8},  {8, 64, 8},  {9, 64, 8},
                             {2, 64, 2}, {2, 65, 2}, {1, 17, 9}, {3, 8, 1}, {2, 32, 64}, {2049, 2, 2}};
   for (const int64_t n : {2, 3, 4, 5, 7, 8, 9}) shapes.push_back({257, 16, n});
-  for (const ScalarType type : kFloats) {
-    for (const auto& [m, k, n] : shapes) {
-      const Tensor a = operand(trial, type, {m, k});
-      const Tensor b = operand(trial, type, {k, n});
-      CAPTURE(describe(a), describe(b));
-      trial.check(exact_product(read(a), read(b)), RESULT_FORMS(mm, a, b));
-    }
-  }
+  check_float_products(trial, shapes);
 }
 
 TEST_ON_DEVICES("small products whose rows are whole vectors, or nearly", "[matmul][sample]") {

@@ -165,7 +165,7 @@ using FactorKernel = math::Fault (*)(const FactorCall& call, const math::Workspa
                                      int64_t last, void* workspace);
 
 inline constexpr int64_t kPanelSide = 64;
-/// A right factor with no longer side stays in a PanelKernel's registers.
+/// A PanelKernel keeps a right factor in registers if both its sides are at most this.
 inline constexpr int64_t kNarrow = 4;
 
 /// Computes the square of a product's result that starts at (`top`, `left`). It takes any strides.
