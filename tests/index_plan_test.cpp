@@ -94,6 +94,34 @@ TEST_CASE("tiles of lines visit each pick once, within the shared memory that th
   CHECK(combined > 100);
 }
 
+TEST_CASE("the blocks that own a long line's slots cover it, each within one bucket", "[plan]") {
+  Trial trial(kCPU, 104);
+  int owned = 0;
+  int refused = 0;
+  for (int round = 0; round < 400; ++round) {
+    ScatterCall call = random_scatter(trial);
+    call.lines.rank = 1;
+    call.lines.dims[0].size = 1;
+    call.axis.size = random_between(1 << 20, 1 << random_between(21, 26, trial.random), trial.random);
+    const int64_t limit = trial.one_of(kSharedLimits);
+    const int64_t cell_bytes = trial.one_of(Sizes{4, 8, 16});
+    CAPTURE(call.axis.size, limit, cell_bytes);
+    const auto plan = cuda::plan_owned_buckets(call, cell_bytes, limit);
+    ++(plan ? owned : refused);
+    if (!plan) continue;
+    const int64_t slots = plan->layout.combine.entries;
+    REQUIRE(plan->grid.shared_bytes == slots * cell_bytes);
+    REQUIRE(plan->grid.shared_bytes <= limit);
+    REQUIRE(plan->grid.splits == 1);
+    REQUIRE((plan->grid.blocks - 1) * slots < call.axis.size);
+    REQUIRE(plan->grid.blocks * slots >= call.axis.size);
+    REQUIRE(slots << plan->layout.blocks_log2 == int64_t{1} << plan->bucket_log2);
+    REQUIRE((call.axis.size - 1) >> plan->bucket_log2 < kernels::BucketCounts::kBuckets);
+  }
+  CHECK(owned > 50);
+  CHECK(refused > 50);
+}
+
 TEST_CASE("the totals that a scan's tile collects cover each earlier tile once", "[plan]") {
   for (const int radix_log2 : {3, 5, 8}) {
     for (uint32_t tile = 0; tile < 70000; tile += tile < 1100 ? 1 : 511) {

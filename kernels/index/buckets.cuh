@@ -27,7 +27,7 @@ struct BucketBatch {
 };
 
 __global__ void __launch_bounds__(kBlockThreads) count_buckets(const __grid_constant__ BucketLayout layout) {
-  __shared__ uint32_t sizes[BucketLayout::kBuckets];
+  __shared__ uint32_t sizes[BucketCounts::kBuckets];
   sizes[threadIdx.x] = 0;
   __syncthreads();
   wait_for_earlier_kernels();
@@ -47,9 +47,9 @@ __global__ void __launch_bounds__(kBlockThreads, resident_blocks(5))
     fill_buckets(const __grid_constant__ BucketLayout layout) {
   constexpr int kBatch = BucketBatch::kSize;
   // First each bucket's count in this tile, and then its start there.
-  __shared__ uint32_t places[BucketLayout::kBuckets];
+  __shared__ uint32_t places[BucketCounts::kBuckets];
   // From a place in the tile to that in the result.
-  __shared__ uint32_t shifts[BucketLayout::kBuckets];
+  __shared__ uint32_t shifts[BucketCounts::kBuckets];
   __shared__ int32_t ordered_slots[BucketLayout::kTilePicks];
   __shared__ Word ordered_values[BucketLayout::kTilePicks];
   places[threadIdx.x] = 0;

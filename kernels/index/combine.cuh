@@ -248,7 +248,7 @@ __global__ void __launch_bounds__(kMostBlockThreads)
   if (counts.crowded != 0) {
     const int64_t end = min<int64_t>(first_slot + combine.entries, combine.operands.axis.size);
     for (int64_t slot = first_slot + threadIdx.x; slot < end; slot += blockDim.x)
-      reinterpret_cast<Cell*>(layout.spare_cells)[slot] = Cell{};
+      reinterpret_cast<Cell*>(combine.cells)[slot] = Cell{};
     return;
   }
   combiner.template accumulate<Entries::kSomeSlots>(picks, 0);

@@ -99,10 +99,9 @@ struct LineTiles {
   template <int Batch, class Body>
   constexpr void for_each_batch(uint32_t thread, PickRange range, const Body& body) const {
     const uint32_t lane = picks_are_fast ? thread & ((1U << pick_lanes_log2) - 1) : thread >> line_lanes_log2;
-    const int64_t end = range.end;
     TENSOR_NO_UNROLL
-    for (int64_t first = range.begin + lane; first < end; first += int64_t{Batch} << pick_lanes_log2) {
-      body(first, static_cast<int>(min<int64_t>(Batch, ((end - first - 1) >> pick_lanes_log2) + 1)));
+    for (int64_t first = range.begin + lane; first < range.end; first += int64_t{Batch} << pick_lanes_log2) {
+      body(first, static_cast<int>(min<int64_t>(Batch, ((range.end - first - 1) >> pick_lanes_log2) + 1)));
     }
   }
 
@@ -177,16 +176,13 @@ struct CombineLayout {
 };
 
 struct OwnedBucketsLayout {
-  /// Its entries are one block's slots.
+  /// Its entries are one block's slots. Its cells are only for crowded buckets, and are cleared if there are any.
   CombineLayout combine;
   /// Of the blocks that share out the slots of a bucket.
   int32_t blocks_log2;
-  /// The cells in global memory that crowded buckets go to instead, which then have to be cleared.
-  char* spare_cells;
 };
 
 struct BucketLayout {
-  static constexpr int kBuckets = BucketCounts::kBuckets;
   static constexpr int kTilePicks = 8 * kBlockThreads;
 
   constexpr int32_t bucket_of(int32_t slot) const { return slot < 0 ? 0 : slot >> slots_log2; }

@@ -99,10 +99,16 @@ Memory pack_exponents(const Queue& queue, const CombinePlan& plan, int64_t cell_
   return packed;
 }
 
+/// Ordering by buckets moves the picks after they are planned, so their strides are set again.
+void set_operands(const Queue& queue, const ScatterCall& call, kernels::CombineLayout& layout) {
+  layout.operands = operands_of(queue, call.lines, call.axis, &call);
+  std::copy_n(call.picks.strides, kernels::kIndexOperands, layout.lines.pick_strides);
+}
+
 /// The plan's cells in global memory, if it has any, are there and empty.
 void combine_in_cells(const Queue& queue, const ScatterCall& call, const CellKernels& compiled, CombinePlan& plan) {
   kernels::CombineLayout& layout = plan.layout;
-  layout.operands = operands_of(queue, call.lines, call.axis, &call);
+  set_operands(queue, call, layout);
   Memory exponents;
   for (layout.first_pass = 0; layout.first_pass < compiled.passes; layout.first_pass = layout.last_pass + 1) {
     layout.last_pass = layout.cells == nullptr ? compiled.passes - 1 : layout.first_pass;
@@ -127,15 +133,13 @@ void combine_by_buckets(const Queue& queue, ScatterCall call, const CellKernels&
   const Memory counters = queue.allocate_filled(sizeof(kernels::BucketCounts), 0);
   auto* counts = reinterpret_cast<kernels::BucketCounts*>(counters.data());
   const Memory picks = order_by_buckets(queue, call, owned ? owned->bucket_log2 : plan.bucket_log2, counts);
-  std::copy_n(call.picks.strides, kernels::kIndexOperands, plan.layout.lines.pick_strides);
   if (!owned) return combine_in_new_cells(queue, call, compiled, plan);
 
   const Memory spare = queue.allocate(plan.scratch_cells * compiled.cell_bytes);
   kernels::CombineLayout& layout = owned->layout.combine;
-  layout.operands = operands_of(queue, call.lines, call.axis, &call);
-  std::copy_n(call.picks.strides, kernels::kIndexOperands, layout.lines.pick_strides);
+  set_operands(queue, call, layout);
   layout.buckets = plan.layout.buckets = counts;
-  owned->layout.spare_cells = plan.layout.cells = spare.data();
+  layout.cells = plan.layout.cells = spare.data();
   queue.launch(compiled.buckets, owned->grid, owned->layout);
   combine_in_cells(queue, call, compiled, plan);
 }

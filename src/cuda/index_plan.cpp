@@ -134,7 +134,7 @@ int32_t choose_buckets(const ScatterCall& call, int64_t cell_bytes) {
   // An assignment needs the numbers of its picks.
   if (!pays || call.combine == math::Combine::kAssign) return 0;
   return log2_of(
-      power_above(std::max(ceil_div(call.axis.size, kernels::BucketLayout::kBuckets), kLeastBucketBytes / cell_bytes)));
+      power_above(std::max(ceil_div(call.axis.size, kernels::BucketCounts::kBuckets), kLeastBucketBytes / cell_bytes)));
 }
 
 /// The last of the first `dims` dimensions that is not a single position.
@@ -178,7 +178,7 @@ std::optional<OwnedBucketsPlan> plan_owned_buckets(const ScatterCall& call, int6
   constexpr int64_t kMostBlocksPerBucket = 4;
   const int64_t slots = power_below(most_shared_bytes / cell_bytes);
   const int64_t blocks = ceil_div(call.axis.size, slots);
-  const int64_t blocks_per_bucket = power_above(ceil_div(blocks, kernels::BucketLayout::kBuckets));
+  const int64_t blocks_per_bucket = power_above(ceil_div(blocks, kernels::BucketCounts::kBuckets));
   if (blocks_per_bucket > kMostBlocksPerBucket) return std::nullopt;
 
   OwnedBucketsPlan plan{};
