@@ -247,10 +247,12 @@ class SharedSort {
     auto* buckets = reinterpret_cast<uint8_t*>(numbers.data());
     std::vector<std::array<int64_t, kBuckets>> places(parts_);
     for_each_part([&](int64_t part, int64_t from, int64_t to) {
+      std::array<int64_t, kBuckets> sizes{};
       row_.for_each_block(from, to, [&](int64_t start, auto keys) {
         classify(start, keys, buckets);
-        for (size_t i = 0; i < keys.size(); ++i) ++places[part][buckets[start + i]];
+        for (const uint8_t bucket : std::span(buckets + start, keys.size())) ++sizes[bucket];
       });
+      places[part] = sizes;
     });
     for (int64_t bucket = 0; bucket < kBuckets; ++bucket) {
       int64_t& next = starts_[bucket + 1] = starts_[bucket];
@@ -262,10 +264,12 @@ class SharedSort {
     memory_ = cpu_backend().allocate(site_, count * static_cast<int64_t>(sizeof(Entry)));
     entries_ = {reinterpret_cast<Entry*>(memory_.data()), static_cast<size_t>(count)};
     for_each_part([&](int64_t part, int64_t from, int64_t to) {
-      const int64_t skipped = starts_[first_bucket_];
-      row_.for_each_entry(from, to, [&, low = first_bucket_, high = last_bucket_](int64_t position, Entry entry) {
-        if (const int64_t bucket = buckets[position]; bucket >= low && bucket < high)
-          entries_[places[part][bucket]++ - skipped] = entry;
+      // Null for a bucket that is not wanted.
+      std::array<Entry*, kBuckets> next{};
+      for (int64_t bucket = first_bucket_; bucket < last_bucket_; ++bucket)
+        next[bucket] = entries_.data() + (places[part][bucket] - starts_[first_bucket_]);
+      row_.for_each_entry(from, to, [&next, buckets](int64_t position, Entry entry) {
+        if (Entry*& place = next[buckets[position]]; place != nullptr) *place++ = entry;
       });
     });
   }
