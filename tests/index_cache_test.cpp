@@ -112,6 +112,19 @@ TEST_ON_DEVICES("gathers and scatters across many long lines", "[index]") {
   }
 }
 
+TEST_ON_DEVICES("index_select of the rows of a transposed table, in several tiles each way", "[index]") {
+  const Generator generator(3);
+  for (const auto& [rows, columns] : {std::pair{3, 2049}, {100, 41}, {129, 1025}, {5000, 31}, {5000, 33}}) {
+    CAPTURE(rows, columns);
+    const Tensor starts = arange(columns, dtype(kInt).device(device)) * rows;
+    const Tensor table = arange(rows * columns, starts.options()).view({columns, rows}).t();
+    const Tensor index = randint(rows, {131}, generator).to(device, kInt);
+    CHECK(table.index_select(0, index).equal(index.unsqueeze(1) + starts));
+    index[70] = rows;
+    CHECK_FAULT(table.index_select(0, index), "is out of range");
+  }
+}
+
 TEST_ON_DEVICES("an indexed sum leaves the bits of the other slots alone", "[index]") {
   const Tensor bits = make({0x7C01, 0x3C00, -1, -0x8000}, kShort, device, {1000});
   for (const ScalarType dtype : {kHalf, kBFloat16, kFloat, kDouble}) {

@@ -16,13 +16,21 @@ namespace tensor::cpu {
 namespace {
 
 /// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
-Tiling in_blocks(const Loop& loop) {
+Tiling in_blocks(const Loop& loop, const math::Axis& axis) {
   constexpr int64_t kShortRow = 8;
   constexpr int64_t kBlockElements = 1024;
   const int64_t first = loop.dims[0].size;
   if (first < kShortRow && loop.rank > 1) {
     const int along = loop.dims[1].size >= kShortRow ? 1 : longest_dim(loop, 1);
     return {loop, {first, kBlockElements / first}, along, 0};
+  }
+  const int64_t* along_row = loop.dims[0].strides;
+  if (loop.rank > 1 && along_row[kIndex] == 0 && along_row[kTable] > axis.stride && loop.dims[1].strides[kTable] == 0) {
+    // A row takes one element from each of many lines, so a few of those stay in the cache for all the picks.
+    constexpr int64_t kCachedBytes = 16 << 10;
+    constexpr int64_t kFewestLines = 32;
+    const int64_t lines = std::min(first, std::clamp(kCachedBytes / along_row[kTable], kFewestLines, kBlockElements));
+    return {loop, {2 * kBlockElements / lines, lines}, 0, 1, /*row_place=*/0};
   }
   if (transposed_dim(loop, kIndex) == 1 || transposed_dim(loop, kValues) == 1) {
     // The next rows use the rest of a transposed operand's cache lines, which only short rows leave in the cache.
@@ -77,16 +85,20 @@ void move_rows(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, S
   }
   for (int64_t row = 0; row < extent.rows; ++row) {
     const int64_t slot = find(load<Index>(index.at(row, 0).data));
-    const auto move_from = [&](int64_t column, int64_t count) __attribute__((always_inline)) {
-      move_if<Kind, Word>(own.has(slot), values.at(row, column).data, table.at(row, column).data, slot, slot_stride,
-                          count, factor);
+    char* value = values.at(row, 0).data;
+    char* line = table.at(row, 0).data;
+    const auto move_each = [&](bool wanted, int64_t value_step) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+      for (int64_t column = 0; column < extent.columns; ++column, value += value_step, line += table.column_stride)
+        move_if<Kind, Word>(wanted, value, line, slot, slot_stride, 1, factor);
     };
     if (dense) {
-      move_from(0, extent.columns);
-      continue;
+      move_if<Kind, Word>(own.has(slot), value, line, slot, slot_stride, extent.columns, factor);
+    } else if (own.has(slot) && values.column_stride == sizeof(Word)) {
+      move_each(/*wanted=*/true, sizeof(Word));
+    } else {
+      move_each(own.has(slot), values.column_stride);
     }
-#pragma GCC unroll 4
-    for (int64_t column = 0; column < extent.columns; ++column) move_from(column, 1);
   }
 }
 
@@ -158,7 +170,7 @@ template <Move Kind, bool Shared>
 void move_piece(const IndexCall& call, const LineShares& shares, const Loop& piece, Fraction part, uint64_t factor,
                 SlotRange own, SlotFinder& finder) {
   if (shares.has_strips() && !Shared && 2 * (part.last - part.first) > part.whole) shares.prefetch_table(piece);
-  const Tiling tiling = in_blocks(piece);
+  const Tiling tiling = in_blocks(piece, call.axis);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
       const bool rows = Tiling::Tile(tiling, 0).block(kIndex).column_stride == 0;
