@@ -122,6 +122,14 @@ class Scanner {
     return parts[0];
   }
 
+  /// Two steps of a sum, of which only one waits for the steps before.
+  static void push_pair(State& state, const T* input, Term* values, int64_t first, int64_t stride) {
+    const Term term = input[first];
+    values[first] = state.value() + term;
+    state.push(term + input[first + stride], 0);
+    values[first + stride] = state.value();
+  }
+
   template <bool Writes>
   void scan_block(const T* input, Extent extent, int64_t position, State* states, Term* values,
                   int64_t* positions) const {
@@ -134,13 +142,19 @@ class Scanner {
     };
     if (Writes && extent.columns < kFewColumns) {
       const int64_t first_position = position;
+      // The sum of two float16 terms is exact, so pairing those loses nothing.
+      const bool in_pairs = call_.dtype == kHalf;
       for (int64_t column = 0; column < extent.columns; ++column, position = first_position) {
         // A state in registers shortens the chain from one element to the next.
         State state = states[column];
         for (int64_t row = 0; row < extent.rows; position = 0) {
           if (position == 0) state = State();
-          for (const int64_t end = std::min(extent.rows, row + length - position); row < end; ++row, ++position)
-            step(state, row * extent.columns + column, row * columns + column);
+          const int64_t end = std::min(extent.rows, row + length - position);
+          if constexpr (std::is_same_v<State, math::RunningSum::State<float>>) {
+            for (; in_pairs && row + 1 < end; row += 2)
+              push_pair(state, input, values, row * extent.columns + column, extent.columns);
+          }
+          for (; row < end; ++row, ++position) step(state, row * extent.columns + column, row * columns + column);
         }
         states[column] = state;
       }
