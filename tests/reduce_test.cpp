@@ -212,7 +212,7 @@ TEST_ON_DEVICES("columns around the sizes at which threads take strips of them",
 TEST_ON_DEVICES("sums of rows of every length up to a few vectors", "[reduce]") {
   Random random(7);
   for (const ScalarType dtype : {kByte, kBFloat16, kHalf, kFloat, kLong}) {
-    for (int64_t length = 47; length <= 272; ++length) {
+    for (int64_t length = 14; length <= 272; ++length) {
       const Sizes sizes = {length % 2 == 0 ? 3 : 15 + length % 3, length};
       check_reduction_of(kSum, random_array(dtype, sizes, kSum.draw, random), geometry_of(sizes, Layout::kHoled), {1},
                          device, random);

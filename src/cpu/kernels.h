@@ -92,10 +92,12 @@ struct ReduceKernel {
   /// Merges all the lanes into one `total`, and leaves them spoilt.
   void (*fold)(void* states, int64_t lanes, void* total);
   void (*finish)(const void* states, int64_t lanes, const math::ReduceParameters& parameters, WideResults& results);
-  /// Gives a state for each row, of its `length` elements, which are at least `run_lanes`. Not every reducer has it.
+  /// Gives a state for each row, of its `length` elements, which are at least `shortest_run`. Not every reducer has it.
   void (*reduce_runs)(void* states, const Rows& runs, int64_t length,
                       const math::ReduceParameters& parameters) = nullptr;
-  int64_t run_lanes = 0;
+  int64_t shortest_run = 0;
+  /// Takes one state through a dense line that fits a buffer. A reducer without it spreads the line over lanes.
+  void (*push_line)(void* state, const char* line, int64_t length, Prefetch ahead) = nullptr;
 };
 
 /// Gives each state's value once it has taken its slot's own element. Returns false instead if one of those is a NaN,

@@ -30,12 +30,35 @@ TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t di
   }
 }
 
-/// What suits data that are in the cache, that may not be, and that go on through memory for a long way.
-enum class Prefetch : uint8_t { kNone, kNear, kFar };
+enum class Prefetch : uint8_t {
+  kNone,   ///< For data that are in the cache.
+  kNear,   ///< For those that may not be.
+  kFar,    ///< For those that go on through memory for a long way.
+  kClose,  ///< The same, on AMD's cores. Their own prefetchers do more, and going a page ahead slows them by a tenth.
+};
 
 TENSOR_INLINE void prefetch_ahead(Prefetch how, const void* first, size_t bytes) {
   if (how == Prefetch::kNear) prefetch_ahead(first, bytes);
+  if (how == Prefetch::kClose) prefetch(first, bytes, /*distance=*/1024);
   if (how == Prefetch::kFar) prefetch_far_ahead(first, bytes);
 }
+
+/// Prefetches for a reader that rises in short and uneven steps.
+class Lookahead {
+ public:
+  TENSOR_INLINE explicit Lookahead(Prefetch how) : how_(how), asked_(how == Prefetch::kNone ? UINTPTR_MAX : 0) {}
+
+  TENSOR_INLINE void reach(const void* place) {
+    constexpr size_t kStretch = 256;
+    const auto address = reinterpret_cast<uintptr_t>(place);
+    if (address < asked_) return;
+    asked_ = address - address % kStretch + kStretch;
+    prefetch_ahead(how_, reinterpret_cast<const void*>(asked_ - kStretch), kStretch);
+  }
+
+ private:
+  Prefetch how_;
+  uintptr_t asked_;
+};
 
 }  // namespace tensor::cpu

@@ -18,8 +18,6 @@ constexpr int64_t kLanesAcross = 1024;
 constexpr int64_t kLanesTransposed = 128;
 /// Fewer elements for each result than this do not repay merging the lanes.
 constexpr int64_t kLongRun = 256;
-/// The same for each lane, where those of many results merge together.
-constexpr int64_t kFewestRunRows = 3;
 /// Fewer results side by side than this do not fill a vector.
 constexpr int64_t kFewResults = 8;
 /// At least one for each thread of most machines.
@@ -52,14 +50,14 @@ struct Strategy {
 
 template <int Capacity>
 Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead, bool converts,
-                         int64_t run_lanes) {
+                         const ReduceKernel& kernel) {
   const int result_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
   const LoopDim<Capacity>& line = kept.dims[result_dim];
   const int64_t length = reduced.numel();
   const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
   // Elements that have yet to be widened cost half as much to transpose.
-  const int64_t shortest_run = kFewestRunRows * run_lanes * (converts ? 2 : 1);
-  const bool has_runs = run_lanes > 0 && reduced.rank == 1 && length >= shortest_run && length <= kBufferElements;
+  const int64_t shortest_run = kernel.shortest_run * (converts ? 2 : 1);
+  const bool has_runs = shortest_run > 0 && reduced.rank == 1 && length >= shortest_run && length <= kBufferElements;
   if (has_runs && !(kept_is_faster && line.size >= kFewResults)) {
     const int64_t elements = std::clamp(kept.numel() * length / kEnoughTasks, kBufferElements, kElementsPerTask);
     return {Lanes::kRuns, result_dim, std::min({line.size, ceil_div(elements, length), kLanesAcross}), {1, length}};
@@ -84,6 +82,7 @@ Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capaci
   const Extent block{columns >= kLongRun ? 1 : kBufferElements / columns, columns};
   if (columns >= kLanesAlong / 2 && columns < kLongRun && length >= kBufferElements)
     return {Lanes::kColumns, 0, results, block, columns};
+  if (kernel.push_line != nullptr) return {Lanes::kPositions, 0, results, block};
   return {Lanes::kPositions, 0, results, block,
           std::min(length < kBufferElements / 2 ? kFewLanesAlong : kLanesAlong, length)};
 }
@@ -124,11 +123,12 @@ class Reducer {
       : call_(call),
         computed_(kernels().reduce(call.reducer, dtype).push != nullptr ? dtype : math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
-        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_.run_lanes)),
+        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
-        // AMD's own prefetchers already keep the memory busy, and four pages at once slow them by a seventh.
-        ahead_(!is_amd() && is_streamed(call) ? Prefetch::kFar : Prefetch::kNear) {}
+        ahead_(!is_streamed(call) ? Prefetch::kNear
+               : is_amd()         ? Prefetch::kClose
+                                  : Prefetch::kFar) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>
@@ -293,10 +293,11 @@ class Reducer {
   void push_along(const Stage& stage, char* states, int64_t lanes, const Block& block, Extent extent,
                   int64_t position) const {
     const char* values = stage.read(block, extent, block.dtype, computed_);
+    const Prefetch ahead = values == block.data ? ahead_ : Prefetch::kNear;
+    if (kernel_.push_line != nullptr) return kernel_.push_line(states, values, extent.numel(), ahead);
     const int64_t row_bytes = lanes * static_cast<int64_t>(elementSize(computed_));
     const int64_t rows = extent.numel() / lanes;
-    kernel_.push(states, lanes,
-                 {values, row_bytes, rows, position, lanes, 1, values == block.data ? ahead_ : Prefetch::kNear});
+    kernel_.push(states, lanes, {values, row_bytes, rows, position, lanes, 1, ahead});
     if (const int64_t rest = extent.numel() % lanes; rest > 0) {
       kernel_.push(states, rest, {values + rows * row_bytes, row_bytes, 1, position + rows * lanes, lanes, 1});
     }

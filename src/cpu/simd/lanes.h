@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "kernels/math/elementary.h"
 
@@ -64,6 +65,12 @@ struct Lanes {
   template <class Value>
     requires std::is_arithmetic_v<Value>
   explicit Lanes(Value value) : vector(static_cast<T>(value) - Vector{}) {}
+
+  TENSOR_INLINE static Lanes counting_from(int first) {
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...> /*lanes*/) {
+      return Vector{static_cast<T>(first + Lane)...};
+    }(std::make_integer_sequence<int, kCount>());
+  }
 
   /// Lanes past `count` are 0.
   TENSOR_INLINE static Lanes load(const T* values, int64_t count) { return load_prefix<Vector>(values, count); }
@@ -154,22 +161,36 @@ struct Lanes {
   Vector vector;
 };
 
-TENSOR_INLINE Lanes<double> load_widened(const float* values) {
+/// Whether `load_widened` takes T. Without AVX2, 16-bit floats are quicker to widen in a loop of their own.
+template <class T>
+inline constexpr bool kLoadsWidened = std::is_same_v<T, float> || TENSOR_DOUBLE_LANES >= 4;
+
+/// A vector of doubles from as many narrower floats.
+template <class T>
+  requires kLoadsWidened<T>
+TENSOR_INLINE Lanes<double> load_widened(const T* values) {
 #if defined(__AVX512F__)
-  return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(values));
+  __m256 floats;
+  if constexpr (std::is_same_v<T, float>) {
+    floats = _mm256_loadu_ps(values);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    floats = _mm256_cvtph_ps(load_prefix<__m128i>(values, 8));
+  } else {
+    floats = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_prefix<__m128i>(values, 8)), 16));
+  }
+  return _mm512_maskz_cvtps_pd(0xFF, floats);
 #elif defined(__AVX2__)
-  return _mm256_cvtps_pd(_mm_loadu_ps(values));
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm256_cvtps_pd(_mm_loadu_ps(values));
+  } else if constexpr (std::is_same_v<T, Half>) {
+    return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(values)));
+  } else {
+    return _mm256_cvtps_pd(_mm_castsi128_ps(_mm_unpacklo_epi16(__m128i{}, _mm_loadu_si64(values))));
+  }
 #else
   return Lanes<double>::Vector{values[0], values[1]};
 #endif
 }
-
-#if defined(__AVX2__) && !defined(__AVX512F__)
-/// A compiler's shuffles for this would cross the halves of a vector, which AVX2 is slow at.
-TENSOR_INLINE Lanes<double> load_widened(const BFloat16* values) {
-  return _mm256_cvtps_pd(_mm_castsi128_ps(_mm_unpacklo_epi16(__m128i{}, _mm_loadu_si64(values))));
-}
-#endif
 
 /// Whether Lanes<float> load and store T, which is another type.
 template <class T>

@@ -3,38 +3,10 @@
 #include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
 #include "src/cpu/simd/lanes_math.h"
+#include "src/cpu/simd/strands.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
-
-/// Merges `term(value)` over a line in as many strands whatever the instruction set, so that all give one answer.
-template <int Strands = 32, class State, class T, class Term, class Merge>
-TENSOR_INLINE State merge_line(const T* line, int64_t length, State neutral, const Term& term, const Merge& merge) {
-  if constexpr (Strands > 16) {
-    if (length < 4 * Strands) return merge_line<Strands / 2>(line, length, neutral, term, merge);
-  } else if (length < Strands) {
-    for (int64_t i = 0; i < length; ++i) neutral = merge(neutral, term(line[i]));
-    return neutral;
-  }
-  // The first step takes the elements that whole steps would leave over.
-  int64_t done = (length - 1) % Strands + 1;
-  State strands[Strands];
-#pragma omp simd
-  for (int i = 0; i < Strands; ++i) {
-    const State first = term(line[i]);
-    strands[i] = i < static_cast<int>(done) ? first : neutral;
-  }
-  for (; done < length; done += Strands) {
-#pragma omp simd
-    for (int i = 0; i < Strands; ++i) strands[i] = merge(strands[i], term(line[done + i]));
-  }
-#pragma GCC unroll 5
-  for (int half = Strands / 2; half > 0; half /= 2) {
-#pragma omp simd
-    for (int i = 0; i < half; ++i) strands[i] = merge(strands[i], strands[i + half]);
-  }
-  return strands[0];
-}
 
 /// Longer lines are summed pairwise.
 constexpr int64_t kPiece = 512;
@@ -49,9 +21,8 @@ double sum_pieces(int64_t first, int64_t length, const SumPiece& sum_piece) {
 
 template <class T, class Term>
 double sum_line(const T* line, int64_t length, const Term& term) {
-  return sum_pieces(0, length, [&](int64_t first, int64_t count) {
-    return merge_line(line + first, count, 0.0, term, [](double a, double b) { return a + b; });
-  });
+  return sum_pieces(
+      0, length, [&](int64_t first, int64_t count) { return merge_line(line + first, count, 0.0, term, std::plus()); });
 }
 
 /// The result may be the values.
@@ -90,16 +61,17 @@ TENSOR_INLINE void write_line(T* result, int64_t length, const Element& element)
 
 template <class T>
 void softmax(bool logarithm, const T* line, int64_t length, T* result) {
-  const auto greater = [](auto a, auto b) { return a > b ? a : b; };
+  using math::select;
+  const auto greater = [](auto a, auto b) { return select(a > b, a, b); };
   const auto peak_of = [=](int64_t first, int64_t count) {
-    return merge_line(line + first, count, -math::kInfinity<T>, [](T value) { return value; }, greater);
+    return merge_line(line + first, count, -math::kInfinity<T>, std::identity(), greater);
   };
   const auto peak = static_cast<T>(merge_parts(length, peak_of, greater));
   const auto sum_powers = [=](int64_t first, int64_t count) {
     T spare[kPiece];
     T* powers = logarithm ? spare : result + first;
     map_lanes(line + first, count, powers, [&](Lanes<T> value) { return exp(value - Lanes<T>(peak)); });
-    return sum_line(powers, count, [](double power) { return power; });
+    return sum_line(powers, count, std::identity());
   };
   const double sum =
       merge_parts(length, [&](int64_t first, int64_t count) { return sum_pieces(first, count, sum_powers); });
@@ -114,9 +86,10 @@ void standardise(bool centres, const math::NormalisedLines& lines, const T* line
   const auto sum = [=](const auto& term) {
     return merge_parts(length, [=](int64_t first, int64_t count) { return sum_line(line + first, count, term); });
   };
-  const math::Centre<T> centre(centres ? sum([](double value) { return value; }) / static_cast<double>(length) : 0);
-  const auto squared_offset = [=](T value) {
-    const double offset = centre.offset_of(value);
+  const double mean = centres ? sum(std::identity()) / static_cast<double>(length) : 0;
+  const math::Centre<T> centre(mean);
+  const auto squared_offset = [=]<class Wide>(Wide value) {
+    const Wide offset = value - Wide(mean);
     return offset * offset;
   };
   const T scale = math::inverse_spread<T>(sum(squared_offset), lines);

@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "kernels/math/reducers.h"
+#include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/simd/lanes_math.h"
 #include "src/cpu/simd/states.h"
+#include "src/cpu/simd/strands.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 namespace {
@@ -25,20 +28,32 @@ struct LaneResults {
   }
 };
 
-/// Adds `Count` rows to as many of the sums as fill vectors, and returns that number. A compiler would widen the floats
-/// from registers, which takes nearly twice the instructions.
+using FloatSum = math::Sum::State<float>;
+
+/// Adds `Count` rows to sums that fill at least a vector. A compiler would widen the floats from registers, which takes
+/// nearly twice the instructions.
 template <int Count, class T>
-TENSOR_INLINE size_t add_floats(void* sums, size_t lanes, const char* rows, int64_t row_bytes) {
+TENSOR_INLINE void add_floats(double* sums, size_t lanes, const char* rows, int64_t row_bytes) {
   using V = Lanes<double>;
-  size_t lane = 0;
-  for (; lane + V::kCount <= lanes; lane += V::kCount) {
-    V sum = V::load(static_cast<double*>(sums) + lane, V::kCount);
+  const auto with_rows = [=](size_t lane) __attribute__((always_inline)) {
+    V sum = V::load(sums + lane, V::kCount);
 #pragma GCC unroll 8
     for (int row = 0; row < Count; ++row)
       sum = sum + load_widened(reinterpret_cast<const T*>(rows + row * row_bytes) + lane);
-    sum.store(static_cast<double*>(sums) + lane, V::kCount);
+    return sum;
+  };
+  // The last vector is moved back to end at the edge, so it is read before its neighbour is written.
+  const size_t edge = lanes - V::kCount;
+  const V last = with_rows(edge);
+  for (size_t lane = 0; lane < edge; lane += V::kCount) {
+    // A cache line of 16-bit floats takes so many instructions that the loads do not run far enough ahead.
+    if (sizeof(T) == 2 && lane * sizeof(T) % 64 == 0) {
+#pragma GCC unroll 8
+      for (int row = Count; row < 2 * Count; ++row) prefetch(rows, 1, row * row_bytes + lane * sizeof(T));
+    }
+    with_rows(lane).store(sums + lane, V::kCount);
   }
-  return lane;
+  last.store(sums + edge, V::kCount);
 }
 
 template <class State, class T>
@@ -60,13 +75,14 @@ struct Loops {
     const char* __restrict data = rows.data + row * row_bytes;
     const auto per_row = static_cast<uint32_t>(rows.positions_per_row);
     const auto per_lane = static_cast<uint32_t>(rows.positions_per_lane);
-    size_t lane = 0;
-    if constexpr (std::is_same_v<State, math::Sum::State<float>> && requires(const T* at) { load_widened(at); })
-      lane = add_floats<Count, T>(states.data(), lanes, data, row_bytes);
+    if constexpr (std::is_same_v<State, FloatSum> && kLoadsWidened<T>) {
+      if (lanes >= Lanes<double>::kCount)
+        return add_floats<Count, T>(static_cast<double*>(states.data()), lanes, data, row_bytes);
+    }
     auto position = static_cast<uint32_t>(rows.first_position + row * per_row);
 #pragma GCC ivdep
 #pragma GCC unroll 1
-    for (; lane < lanes; ++lane, position += per_lane) {
+    for (size_t lane = 0; lane < lanes; ++lane, position += per_lane) {
       State state = states.load(lane);
       [&]<int... Row>(std::integer_sequence<int, Row...> /*rows*/) __attribute__((always_inline)) {
         (state.push(math::widen(reinterpret_cast<const T*>(data + Row * row_bytes)[lane]), position + Row * per_row),
@@ -144,6 +160,8 @@ class Runs {
  public:
   /// They fill the widest vector with elements.
   static constexpr uint32_t kLanes = std::max<size_t>(kFewLanesAlong, 64 / sizeof(T));
+  /// Fewer elements than three for each lane do not repay merging the lanes.
+  static constexpr int64_t kShortest = 3 * kLanes;
 
   /// A batch of runs has its lanes merged together, neighbour with neighbour, so that whole vectors do that too.
   static void reduce(void* states, const Rows& given, int64_t length, const math::ReduceParameters& parameters) {
@@ -197,6 +215,41 @@ class Runs {
       after.push(math::widen((reinterpret_cast<const T*>(data) + start)[lane]), start + lane);
       states.store(first + lane, Stored::select(lane < taken, before, after));
     }
+  }
+};
+
+/// A sum of floats goes along a line in registers, so it repays much shorter runs. A line fits a buffer.
+template <class T>
+struct FloatLines {
+  /// Narrower elements cost less to transpose instead.
+  static constexpr int64_t kShortest = kFewStrands * sizeof(float) / sizeof(T);
+
+  static void reduce(void* states, const Rows& given, int64_t length, const math::ReduceParameters& /*parameters*/) {
+    const Rows runs = given;
+    Lookahead ahead(runs.ahead);
+    for (int64_t run = 0; run < runs.count; ++run)
+      static_cast<Stored*>(states)[run].store(with_line({}, runs.data + run * runs.row_bytes, length, ahead));
+  }
+
+  static void push(void* state, const char* line, int64_t length, Prefetch how) {
+    Lookahead ahead(how);
+    Stored& stored = *static_cast<Stored*>(state);
+    stored.store(with_line(stored.load(), line, length, ahead));
+  }
+
+ private:
+  using Stored = StoredState<FloatSum>;
+
+  TENSOR_INLINE static FloatSum with_line(FloatSum state, const char* line, int64_t length, Lookahead& ahead) {
+    const auto* values = reinterpret_cast<const T*>(line);
+    if constexpr (kLoadsWidened<T>) {
+      state.sum.add(merge_line(values, length, 0.0, std::identity(), std::plus(), &ahead));
+    } else {
+      float floats[kBufferElements];
+      for (int64_t i = 0; i < length; ++i) floats[i] = math::widen(values[i]);
+      state.sum.add(merge_line(floats, length, 0.0, std::identity(), std::plus()));
+    }
+    return state;
   }
 };
 
@@ -283,20 +336,28 @@ struct StateOf<math::ValueBounds, T> {
 
 template <class Reducer, class T>
 constexpr ReduceKernel kernel_for() {
-  // A sum of bfloat16 takes less time than a pass that widens it first.
-  constexpr bool kReadsNarrow = std::is_same_v<T, BFloat16> && std::is_same_v<Reducer, math::Sum>;
+  // A sum of 16-bit floats takes less time than a pass that widens them first.
+  constexpr bool kReadsNarrow = std::is_same_v<Reducer, math::Sum>;
   if constexpr ((math::kIsFloat16<T> && !kReadsNarrow) || !math::contains(Reducer::kDomain, math::kDtypeOf<T>)) {
     return {};
   } else {
     using State = typename StateOf<Reducer, math::Compute<T>>::Type;
     static_assert(sizeof(State) <= kMaxStateBytes);
     using Own = Loops<State, T>;
+    ReduceKernel kernel{sizeof(State), Own::reset, nullptr, Own::merge, Own::fold, Own::finish};
     if constexpr (std::is_same_v<Reducer, math::LogSumExp>) {
-      return {sizeof(State), Own::reset, push_exponentials<T>, Own::merge, Own::fold, Own::finish};
+      kernel.push = push_exponentials<T>;
+    } else if constexpr (std::is_same_v<State, FloatSum>) {
+      kernel.push = Own::push;
+      kernel.reduce_runs = FloatLines<T>::reduce;
+      kernel.shortest_run = FloatLines<T>::kShortest;
+      kernel.push_line = FloatLines<T>::push;
     } else {
-      return {sizeof(State),         Own::reset, Own::push, Own::merge, Own::fold, Own::finish, Runs<State, T>::reduce,
-              Runs<State, T>::kLanes};
+      kernel.push = Own::push;
+      kernel.reduce_runs = Runs<State, T>::reduce;
+      kernel.shortest_run = Runs<State, T>::kShortest;
     }
+    return kernel;
   }
 }
 
