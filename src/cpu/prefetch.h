@@ -34,7 +34,7 @@ enum class Prefetch : uint8_t {
   kNone,   ///< For data that are in the cache.
   kNear,   ///< For those that may not be.
   kFar,    ///< For those that go on through memory for a long way.
-  kClose,  ///< The same, on AMD's cores. Their own prefetchers do more, and going a page ahead slows them by a tenth.
+  kClose,  ///< The same, where the hardware fetches most of them in time by itself.
 };
 
 TENSOR_INLINE void prefetch_ahead(Prefetch how, const void* first, size_t bytes) {

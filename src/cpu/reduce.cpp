@@ -110,6 +110,13 @@ bool is_streamed(const BasicReduceCall<Capacity>& call) {
   return covered >= kLongStream;
 }
 
+/// AMD's own prefetchers already keep the memory busy. Four pages at once slow them by a seventh, and even a page ahead
+/// slows a loop as quick as `push_line` by a tenth.
+Prefetch stream_prefetch(const ReduceKernel& kernel) {
+  if (!is_amd()) return Prefetch::kFar;
+  return kernel.push_line != nullptr ? Prefetch::kClose : Prefetch::kNear;
+}
+
 /// The terms of a plain reduction. Unlike a fused one's, they need not fit a buffer.
 struct Elements {
   Block operator()(const Block* inputs, Extent /*extent*/) const { return inputs[0]; }
@@ -126,9 +133,7 @@ class Reducer {
         strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
-        ahead_(!is_streamed(call) ? Prefetch::kNear
-               : is_amd()         ? Prefetch::kClose
-                                  : Prefetch::kFar) {}
+        ahead_(is_streamed(call) ? stream_prefetch(kernel_) : Prefetch::kNear) {}
 
   /// Each thread calls `make_terms()` for a function from a block of each input, and their extent, to a block of terms.
   template <class MakeTerms>

@@ -126,6 +126,7 @@ struct Loops {
                                             : 0;
     for (; row + 8 <= rows.count; row += 8) push_rows<8>(states, lanes, rows, row, rows.row_bytes);
     for (; row + 4 <= rows.count; row += 4) push_rows<4>(states, lanes, rows, row, rows.row_bytes);
+    if (rows.count - row == 3) return push_rows<3>(states, lanes, rows, row, rows.row_bytes);
     for (; row < rows.count; ++row) push_rows<1>(states, lanes, rows, row, rows.row_bytes);
   }
 
