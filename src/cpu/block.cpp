@@ -128,7 +128,10 @@ BasicTiling<Capacity> plan_blocks(const BasicLoop<Capacity>& loop, bool buffered
     if (const int longest = longest_dim(loop, 1);
         columns * loop.dims[across].size < kLongRow && loop.dims[longest].size >= 2 * loop.dims[across].size) {
       // The plane is too small to repay a block. Its neighbours go together, while they are in the cache.
-      return {loop, {kRowBlockElements / columns, columns}, 0, longest, across < longest ? across + 1 : across};
+      constexpr int64_t kCachedBytes = 24 << 10;
+      const auto cached = static_cast<int64_t>(kCachedBytes / elementSize(loop.dtypes[operand]));
+      const int64_t elements = std::min(kRowBlockElements, cached / loop.dims[across].size);
+      return {loop, {elements / columns, columns}, 0, longest, across < longest ? across + 1 : across};
     }
     const int64_t rows = std::min(loop.dims[across].size, kBufferElements / std::min(columns, kTileSide));
     return {loop, {rows, kBufferElements / rows}, 0, across};

@@ -108,6 +108,8 @@ void copy_lines(const Block to, const Block from, Extent extent) {
     return copy_lines<T>(to.transposed(), from.transposed(), {extent.columns, extent.rows});
   }
   const bool has_vectors = dense || (to.column_stride == sizeof(T) && from.column_stride == 0);
+  const auto rows_join = [&](const Block& block) { return block.row_stride == extent.columns * block.column_stride; };
+  if (rows_join(to) && rows_join(from)) extent = {1, extent.numel()};
   const auto as_columns = [](const Block& block) {
     return Batch{{block.data, block.dtype, block.column_stride, 0}, block.row_stride};
   };
