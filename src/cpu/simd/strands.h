@@ -13,12 +13,14 @@ inline constexpr int kFewStrands = 16;
 template <class T, int Count, class Merge>
 TENSOR_INLINE T merge_lanes(Lanes<T, Count> lanes, const Merge& merge) {
   if constexpr (Count == 2) {
-    return merge(lanes.vector[0], lanes.vector[1]);
+    const T low = lanes.vector[0];
+    const T high = lanes.vector[1];
+    return merge(low, high);
   } else {
-    using Half = Lanes<T, Count / 2>;
+    using Halved = Lanes<T, Count / 2>;
     return [&]<int... Lane>(std::integer_sequence<int, Lane...> /*lanes*/) __attribute__((always_inline)) {
-      return merge_lanes(merge(Half(__builtin_shufflevector(lanes.vector, lanes.vector, Lane...)),
-                               Half(__builtin_shufflevector(lanes.vector, lanes.vector, (Count / 2 + Lane)...))),
+      return merge_lanes(merge(Halved(__builtin_shufflevector(lanes.vector, lanes.vector, Lane...)),
+                               Halved(__builtin_shufflevector(lanes.vector, lanes.vector, (Count / 2 + Lane)...))),
                          merge);
     }(std::make_integer_sequence<int, Count / 2>());
   }
