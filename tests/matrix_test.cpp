@@ -48,6 +48,16 @@ TEST_ON_DEVICES("tril and triu", "[matmul]") {
   CHECK_REFUSED(ones({3}, device).tril(), "it takes matrices");
 }
 
+TEST_ON_DEVICES("tril and triu of rows around the widths at which they go by vectors and by runs", "[matmul]") {
+  for (const int64_t side : {15, 16, 17, 255, 256, 257}) {
+    CAPTURE(side);
+    const Tensor places = arange(side, device);
+    const Tensor matrix = full({side, side}, -1, dtype(kChar).device(device));
+    CHECK(matrix.tril().equal(matrix * (places <= places.unsqueeze(1))));
+    CHECK(matrix.clone().triu_(1).equal(matrix * (places > places.unsqueeze(1))));
+  }
+}
+
 TEST_ON_DEVICES("cdist", "[matmul][sample]") {
   Trial trial(device, 3);
   for (int round = 0; round < rounds(80); ++round) {
