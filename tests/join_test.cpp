@@ -70,6 +70,7 @@ TEST_ON_DEVICES("cat of large transposed inputs, and into a transposed out", "[j
   check_cat(trial, parts_of(trial, kHalf, {128, 136}, 1, 16, 136), 1);
   check_cat(trial, parts_of(trial, kByte, {67, 65}, 0, 257, 67), 0);
   check_cat(trial, parts_of(trial, kDouble, {600, 520}, 1, 3, 490), 1);
+  check_cat(trial, parts_of(trial, kHalf, {13, 30000}, 0, 2, 13), 0);
   trial.layout = Layout::kHoledTransposed;
   check_cat(trial, parts_of(trial, kShort, {3, 101, 99}, 2, 9, 99), 2);
 

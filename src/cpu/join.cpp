@@ -43,6 +43,16 @@ class Slabs {
   int64_t count_ = 1;
 };
 
+/// A large part keeps every thread busy by itself. So does a smaller one whose neighbours in memory lie along the
+/// joined dimension, as threads that took ranges of that would each read all its cache lines.
+bool shares_each_part(const JoinCall& call, int64_t mean_elements) {
+  const auto is_across = [&](const JoinPart& part) {
+    return part.length > 1 && part.strides[call.dim] == 1 && call.output.strides[call.dim] != 1;
+  };
+  return mean_elements >= 32 * kElementsPerTask ||
+         (mean_elements >= 2 * kElementsPerTask && std::ranges::any_of(call.parts, is_across));
+}
+
 }  // namespace
 
 void CpuBackend::join(const Site& site, const JoinCall& call) {
@@ -80,9 +90,8 @@ void CpuBackend::join(const Site& site, const JoinCall& call) {
       for (int64_t slab = first; slab < last; ++slab) copy(slab, 0, length);
     });
   }
-  // A large part keeps every thread busy by itself.
-  const bool large_parts = numel / count >= 32 * kElementsPerTask;
-  parallel_for(length, large_parts ? 0 : numel, [&](int64_t first, int64_t last) { copy(0, first, last); });
+  parallel_for(length, shares_each_part(call, numel / count) ? 0 : numel,
+               [&](int64_t first, int64_t last) { copy(0, first, last); });
 }
 
 }  // namespace tensor::cpu
