@@ -203,9 +203,10 @@ Tensor run(const Map& map, Destination destination) {
   inputs.protect_from(output);
   const View result = output.open(inputs.result_strides());
   if (std::ranges::find(result.sizes, 0) == result.sizes.end()) {
-    MapCall call{map.function, loop_dtype, inputs.plan(result), {numbers[0], numbers[1], numbers[2]}};
-    for (size_t i = 0; i < map.parameters.size(); ++i)
-      call.parameters.values[i] = parameter_of(map.parameters[i], dtype);
+    math::Parameters parameters{};
+    for (size_t i = 0; i < map.parameters.size(); ++i) parameters.values[i] = parameter_of(map.parameters[i], dtype);
+    // If a member were left out, GCC would first clear the whole loop, which takes a tenth of a small call.
+    const MapCall call{map.function, loop_dtype, inputs.plan(result), {numbers[0], numbers[1], numbers[2]}, parameters};
     backend(inputs.site()).map(inputs.site(), call);
   }
   return output.close();
