@@ -36,6 +36,9 @@ void check_random_copies(Device from, Device to) {
   }
 }
 
+/// The bytes for each thread from which a dense copy bypasses the caches.
+int64_t streamed_share() { return std::max(8 << 20, (32 << 20) / get_num_threads()); }
+
 }  // namespace
 
 TEST_ON_DEVICES("random copies of rank 1 to 20 leave the holes alone", "[copy][sample]") {
@@ -75,9 +78,9 @@ TEST_ON_DEVICES("rows of which a vector holds several leave their holes alone", 
 
 TEST_CASE("a copy around the size that bypasses the caches keeps to its bytes", "[copy]") {
   const int64_t shares = get_num_threads();
-  const Tensor source = randint(1, 256, {shares * ((8 << 20) + 1)}, kByte);
+  const Tensor source = randint(1, 256, {shares * (streamed_share() + 1)}, kByte);
   for (const int64_t step : {-1, 0, 1}) {
-    const int64_t size = shares * ((8 << 20) + step);
+    const int64_t size = shares * (streamed_share() + step);
     const Tensor room = zeros({size + 128}, kByte);
     CHECK(room.narrow(0, 64 + step, size).copy_(source.narrow(0, 0, size)).equal(source.narrow(0, 0, size)));
     CHECK(room.count_nonzero().item<int64_t>() == size);
@@ -86,7 +89,7 @@ TEST_CASE("a copy around the size that bypasses the caches keeps to its bytes", 
 
 TEST_CASE("a copy that is shifted a little within its pages keeps to its bytes", "[copy]") {
   constexpr int64_t kPage = 4096;
-  for (const int64_t size : {int64_t{2047}, int64_t{2048}, int64_t{2049}, get_num_threads() * int64_t{(8 << 20) + 3}}) {
+  for (const int64_t size : {int64_t{2047}, int64_t{2048}, int64_t{2049}, get_num_threads() * (streamed_share() + 3)}) {
     const Tensor source = randint(1, 256, {size + 5}, kByte).narrow(0, 5, size);
     const Tensor room = empty({size + 2 * kPage}, kByte);
     const uintptr_t level =

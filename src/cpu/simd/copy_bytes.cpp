@@ -8,6 +8,7 @@
 
 #include "src/cpu/kernels.h"
 #include "src/cpu/simd/lanes.h"
+#include "tensor/cpu.h"
 
 namespace tensor::cpu::TENSOR_INSTRUCTION_SET {
 
@@ -49,16 +50,17 @@ void copy_lines(char* to, const char* from, int64_t bytes) {
 }  // namespace
 
 void copy_bytes(char* to, const char* from, int64_t bytes) {
-  // One thread's share of a copy that is this long leaves the caches anyway, so it goes past them and saves reading
-  // what it overwrites. The C library does that only from a size that assumes the whole last-level cache is this
-  // thread's.
-  constexpr int64_t kStreamedBytes = 8 << 20;
+  // A copy that is this long, for one thread and for all, leaves the caches anyway, so it goes past them and saves
+  // reading what it overwrites. The C library does that only from a size that assumes the whole last-level cache is
+  // this thread's.
+  constexpr int64_t kStreamedShare = 8 << 20;
+  constexpr int64_t kStreamedTotal = 32 << 20;
   // A load waits for a recent store to the same place in another page. A rising copy that is shifted by less than this
   // does so at every step, and takes up to four times as long as a falling one.
   constexpr uintptr_t kNearShift = 256;
   const uintptr_t shift = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % kPage;
   const bool falls = shift > 0 && shift < kNearShift && bytes >= kPage / 2;
-  const bool streams = bytes >= kStreamedBytes;
+  const bool streams = bytes >= kStreamedShare && bytes >= kStreamedTotal / get_num_threads();
   if (!falls && !streams) return void(std::memcpy(to, from, bytes));
   const auto first = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine);
   const int64_t whole = (bytes - first) / kCacheLine * kCacheLine;
