@@ -1,5 +1,5 @@
-// Every reduction is an array of states, each of which takes one value from each row. The compiler vectorises across
-// the states, so a result does not depend on the width of the vectors.
+// A reduction is an array of states, each of which takes one value from each row. The compiler vectorises across the
+// states, so a result does not depend on the width of the vectors. A sum of floats can also go along a line in strands.
 
 #include <algorithm>
 #include <array>
