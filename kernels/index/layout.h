@@ -155,7 +155,7 @@ struct CombineLayout {
   IndexOperands operands;
   CellRules rules;
   /// A cell for each slot in global memory, or null if each block has all the picks of its lines.
-  char* cells;
+  char* cells = nullptr;
   /// For the second pass of an exact sum: those cells' exponents again, packed so that they stay in the cache.
   const uint16_t* exponents;
   uint32_t cell_line_step;
@@ -171,7 +171,7 @@ struct CombineLayout {
   int32_t first_pass;
   int32_t last_pass;
   /// If not null, there is nothing to do unless these are crowded.
-  const BucketCounts* buckets;
+  const BucketCounts* buckets = nullptr;
   LineTiles lines;
 };
 

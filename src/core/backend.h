@@ -38,6 +38,10 @@ inline constexpr int kMaxGpus = 64;
 /// An elementwise function over a loop whose operand 0 is the output. Inputs convert to `dtype`, and the function's
 /// result to the output's dtype.
 struct MapCall {
+  /// As an aggregate, it would have GCC clear the whole loop first, which takes a tenth of a small call.
+  MapCall(const math::FunctionInfo& applied, ScalarType converted, ArrayRef<View> operands, IntArrayRef sizes)
+      : function(applied), dtype(converted), loop(plan_loop(sizes, operands)) {}
+
   const math::FunctionInfo& function;
   ScalarType dtype;
   Loop loop;

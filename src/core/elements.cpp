@@ -24,7 +24,7 @@ Dims distinct_sizes(const View& view) {
 }
 
 MapCall plan_copy(const View& destination, const View& source) {
-  MapCall call{kCopy, destination.dtype, plan_loop(destination.sizes, {destination, source})};
+  MapCall call(kCopy, destination.dtype, {destination, source}, destination.sizes);
   if (source.dtype != destination.dtype) return call;
   // Runs of narrow elements move as words, so that transposing RGBA pixels is transposing int32.
   constexpr int64_t kWordBytes = 4;
@@ -39,7 +39,7 @@ void copy_elements(const Site& site, const View& destination, const View& source
 
 void fill_elements(const Site& site, const View& destination, const Scalar& value) {
   if (is_empty(destination)) return;
-  MapCall call{kCopy, destination.dtype, plan_loop(distinct_sizes(destination), {destination, View{}})};
+  MapCall call(kCopy, destination.dtype, {destination, View{}}, distinct_sizes(destination));
   call.numbers[0] = stored_number(value, destination.dtype);
   move_as_integers(call, destination.element_bytes());
   backend(site).map(site, call);

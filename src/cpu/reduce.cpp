@@ -49,14 +49,14 @@ struct Strategy {
 };
 
 template <int Capacity>
-Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead, bool converts,
-                         const ReduceKernel& kernel) {
+Strategy choose_strategy(const BasicLoop<Capacity>& kept, const BasicLoop<Capacity>& reduced, int lead,
+                         ScalarType dtype, bool converts, const ReduceKernel& kernel) {
   const int result_dim = kept.dims[0].size >= kFewResults ? 0 : longest_dim(kept, 0);
   const LoopDim<Capacity>& line = kept.dims[result_dim];
   const int64_t length = reduced.numel();
   const bool kept_is_faster = std::abs(line.strides[lead]) < std::abs(reduced.dims[0].strides[lead]);
-  // Elements that have yet to be widened cost half as much to transpose.
-  const int64_t shortest_run = kernel.shortest_run * (converts ? 2 : 1);
+  // 16-bit floats cost half as much to transpose.
+  const int64_t shortest_run = kernel.shortest_run * (dtype != math::compute_dtype(dtype) ? 2 : 1);
   const bool has_runs = shortest_run > 0 && reduced.rank == 1 && length >= shortest_run && length <= kBufferElements;
   if (has_runs && !(kept_is_faster && line.size >= kFewResults)) {
     const int64_t elements = std::clamp(kept.numel() * length / kEnoughTasks, kBufferElements, kElementsPerTask);
@@ -130,7 +130,7 @@ class Reducer {
       : call_(call),
         computed_(kernels().reduce(call.reducer, dtype).push != nullptr ? dtype : math::compute_dtype(dtype)),
         kernel_(kernels().reduce(call.reducer, computed_)),
-        strategy_(choose_strategy(call.kept, call.reduced, call.lead, computed_ != dtype, kernel_)),
+        strategy_(choose_strategy(call.kept, call.reduced, call.lead, dtype, computed_ != dtype, kernel_)),
         tasks_(plan_tasks(call.kept, strategy_)),
         blocks_(call.reduced, strategy_.reduced_block),
         ahead_(is_streamed(call) ? stream_prefetch(kernel_) : Prefetch::kNear) {}

@@ -219,7 +219,7 @@ std::optional<CombinePlan> plan_combine(const ScatterCall& call, int64_t cell_by
   const Cells cells = choose_cells(call, lines);
   if (cells == Cells::kNone) return std::nullopt;
 
-  CombinePlan plan{};
+  CombinePlan plan;
   kernels::CombineLayout& layout = plan.layout;
   layout.rules = rules_of(call);
   layout.hashed = cells == Cells::kCached;

@@ -72,12 +72,12 @@ class Inputs {
     }
   }
 
-  Loop plan(const View& result) const {
+  MapCall plan(const View& result, ScalarType dtype) const {
     View views[kMaxOperands] = {result};
     for (size_t i = 0; i < map_.inputs.size(); ++i) {
       if (tensors_[i] != nullptr) views[i + 1] = tensors_[i]->view();
     }
-    return plan_loop(result.sizes, {views, map_.inputs.size() + 1});
+    return {map_.function, dtype, {views, map_.inputs.size() + 1}, result.sizes};
   }
 
   void add_to(Step& step, Trace& trace, const math::Number (&numbers)[math::kMaxInputs]) const {
@@ -203,10 +203,10 @@ Tensor run(const Map& map, Destination destination) {
   inputs.protect_from(output);
   const View result = output.open(inputs.result_strides());
   if (std::ranges::find(result.sizes, 0) == result.sizes.end()) {
-    math::Parameters parameters{};
-    for (size_t i = 0; i < map.parameters.size(); ++i) parameters.values[i] = parameter_of(map.parameters[i], dtype);
-    // If a member were left out, GCC would first clear the whole loop, which takes a tenth of a small call.
-    const MapCall call{map.function, loop_dtype, inputs.plan(result), {numbers[0], numbers[1], numbers[2]}, parameters};
+    MapCall call = inputs.plan(result, loop_dtype);
+    std::ranges::copy(numbers, call.numbers);
+    for (size_t i = 0; i < map.parameters.size(); ++i)
+      call.parameters.values[i] = parameter_of(map.parameters[i], dtype);
     backend(inputs.site()).map(inputs.site(), call);
   }
   return output.close();

@@ -183,8 +183,8 @@ bool is_outer(const Product& product) {
 /// product's first term is, turns -0 into +0.
 void multiply_elements(const Site& site, const Product& product) {
   const View result = product.result.view();
-  MapCall call{math::kFunction<math::Addcmul>, result.dtype,
-               plan_loop(result.sizes, {result, View(), product.left.view(), product.right.view()})};
+  MapCall call(math::kFunction<math::Addcmul>, result.dtype,
+               {result, View(), product.left.view(), product.right.view()}, result.sizes);
   call.parameters.values[0] = compute_number(1, math::compute_dtype(result.dtype));
   backend(site).map(site, call);
 }

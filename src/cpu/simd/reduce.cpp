@@ -222,8 +222,7 @@ class Runs {
 /// A sum of floats goes along a line in registers, so it repays much shorter runs. A line fits a buffer.
 template <class T>
 struct FloatLines {
-  /// Narrower elements cost less to transpose instead.
-  static constexpr int64_t kShortest = kFewStrands * sizeof(float) / sizeof(T);
+  static constexpr int64_t kShortest = kFewStrands;
 
   static void reduce(void* states, const Rows& given, int64_t length, const math::ReduceParameters& /*parameters*/) {
     const Rows runs = given;
