@@ -115,6 +115,12 @@ TEST_ON_DEVICES("products of a few terms, around the sizes of a vector and a pan
                                {17, 16, 256},
                                {33, 3, 257},
                                {300, 5, 1},
+                               {33, 32, 128},
+                               {5, 17, 129},
+                               {65, 33, 64},
+                               {7, 64, 65},
+                               {6, 63, 49},
+                               {5, 65, 33},
                                {1, 2, 255 * 256 + 1}});
 }
 
@@ -261,10 +267,38 @@ TEST_ON_DEVICES("large products, on each side of where the route changes", "[mat
   }
 }
 
+TEST_ON_DEVICES("a few results of many terms, with an addend and in any orientation", "[matmul][sample]") {
+  for (const ScalarType type : {kFloat, kDouble}) {
+    for (const auto& [m, k, n] : {Shape{1, (1 << 18) - 1, 1},
+                                  {1, 1 << 18, 1},
+                                  {16, 2047, 16},
+                                  {16, 2048, 16},
+                                  {3, 70001, 5},
+                                  {64, 9001, 64},
+                                  {64, 9001, 65},
+                                  {7, 70001, 1}}) {
+      for (const int turned : {0, 1, 2, 3}) {
+        const auto factor = [&](int64_t rows, int64_t columns, int bit) {
+          return (turned & bit) != 0 ? signs({2, columns, rows + 1}, type, device).slice(2, 1).mT()
+                                     : signs({2, rows, columns + 1}, type, device).slice(2, 1);
+        };
+        const Tensor a = factor(m, k, 1);
+        const Tensor b = factor(k, n, 2);
+        const Tensor expected = bmm(a.to(kInt), b.to(kInt)).to(type);
+        const Tensor addend = factor(m, n, 1);
+        CAPTURE(describe(a), describe(b));
+        CHECK(addend.clone().fill_(NAN).baddbmm_(a, b, 0).equal(expected));
+        const Tensor updated = 2 * addend + 3 * expected;
+        CHECK(addend.baddbmm_(a, b, 2, 3).equal(updated));
+      }
+    }
+  }
+}
+
 TEST_CASE("another thread's small products do not change a large solution", "[matmul][cpu]") {
   const Tensor a = arange(400.0 * 400).sin().view({400, 400}) + eye(400);
   const Tensor first = linalg_solve(a, a[0]);
-  const std::jthread other([small = ones({64, 64})](const std::stop_token& stop) {
+  const std::jthread other([small = ones({65, 65})](const std::stop_token& stop) {
     while (!stop.stop_requested()) small.mm(small);
   });
   for (int round = 0; round < 10; ++round) CHECK(linalg_solve(a, a[0]).equal(first));
@@ -273,7 +307,8 @@ TEST_CASE("another thread's small products do not change a large solution", "[ma
 TEST_CASE("products that threads share are right, and the same on any number of them", "[matmul][cpu]") {
   Trial trial(kCPU, 9);
   const int threads = get_num_threads();
-  for (const Shape& shape : {Shape{63, 70, 64}, Shape{513, 33, 97}, Shape{9001, 40, 1}, Shape{2, 300, 1025}}) {
+  for (const Shape& shape : {Shape{63, 70, 64}, Shape{513, 33, 97}, Shape{513, 65, 97}, Shape{9001, 40, 1},
+                             Shape{2, 300, 1025}, Shape{9, 9001, 11}}) {
     const Tensor a = operand(trial, kFloat, {3, shape.m, shape.k});
     const Tensor b = operand(trial, kFloat, {3, shape.k, shape.n});
     const Tensor first = bmm(a, b);

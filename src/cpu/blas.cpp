@@ -1,7 +1,10 @@
 #include <cstddef>
+#include <tuple>
+#include <utility>
 
 #include "src/cpu/backend.h"
 #include "src/cpu/blas_threads.h"
+#include "src/cpu/block.h"
 #include "src/cpu/panels.h"
 
 // Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the
@@ -15,15 +18,18 @@ void sgemv_(const char*, const int*, const int*, const float*, const float*, con
             const float*, float*, const int*, size_t);
 void dgemv_(const char*, const int*, const int*, const double*, const double*, const int*, const double*, const int*,
             const double*, double*, const int*, size_t);
+float sdot_(const int*, const float*, const int*, const float*, const int*);
+double ddot_(const int*, const double*, const int*, const double*, const int*);
 }
 
 namespace tensor::cpu {
 namespace {
 
-/// It depends on the shape alone, so results do not depend on the number of threads.
+// A product is cut by its shape alone, so results do not depend on the number of threads.
+constexpr double kLeastWork = 1 << 17;
+constexpr int64_t kEnoughTasks = 64;
+
 Panels choose_panels(const ProductCall& product) {
-  constexpr double kLeastWork = 1 << 17;
-  constexpr int64_t kEnoughTasks = 64;
   int64_t rows = product.m;
   int64_t columns = product.n;
   double work = product.work();
@@ -38,8 +44,20 @@ Panels choose_panels(const ProductCall& product) {
   return {product, rows, columns};
 }
 
-template <class T, auto Gemm, auto Gemv>
-void multiply(const GemmCall& call, char* const (&matrices)[kMaxOperands], const Panel& panel) {
+/// Into how many slices the terms are cut, where the results are too few to share out.
+int64_t count_slices(const ProductCall& product, const Panels& panels) {
+  // Fewer would not outweigh adding up the slices' results.
+  constexpr int64_t kLeastTerms = 1024;
+  if (4 * panels.count() >= kEnoughTasks || product.m * product.n > kBufferElements) return 1;
+  const auto worthwhile = static_cast<int64_t>(std::min<double>(product.work() / kLeastWork, kEnoughTasks));
+  const int64_t slices = std::min(worthwhile, product.k / kLeastTerms);
+  return slices > panels.count() ? slices : 1;
+}
+
+template <class T>
+void multiply_panel(const GemmCall& call, char* const (&matrices)[kMaxOperands], const Panel& panel) {
+  const auto [gemm, gemv, dot] = std::get<std::is_same_v<T, double>>(
+      std::pair(std::tuple(&sgemm_, &sgemv_, &sdot_), std::tuple(&dgemm_, &dgemv_, &ddot_)));
   const ProductCall& product = call.product;
   const int strides[] = {part_stride(call.left), part_stride(call.right), part_stride(call.result), 1};
   const char* left_form = call.left.transposed ? "T" : "N";
@@ -50,31 +68,78 @@ void multiply(const GemmCall& call, char* const (&matrices)[kMaxOperands], const
     const T* b = part.start<T>(product, matrices, ProductCall::kRight);
     T* c = part.start<T>(product, matrices, ProductCall::kResult);
     if (part.n > 1) {
-      return Gemm(left_form, call.right.transposed ? "T" : "N", &part.m, &part.n, &part.k, &alpha, a, &strides[0], b,
+      return gemm(left_form, call.right.transposed ? "T" : "N", &part.m, &part.n, &part.k, &alpha, a, &strides[0], b,
                   &strides[1], &beta, c, &strides[2], 1, 1);
+    }
+    const int* b_step = &strides[call.right.transposed ? 1 : 3];
+    if (part.m == 1) {
+      // OpenBLAS's gemv takes a lock, for which a batch's threads would queue.
+      const T sum = alpha * dot(&part.k, a, &strides[call.left.transposed ? 3 : 0], b, b_step);
+      *c = beta == 0 ? sum : sum + beta * *c;
+      return;
     }
     // Some versions of gemv scale the old result even by 0, and so keep its NaNs.
     if (beta == 0) std::fill_n(c, part.m, 0);
-    Gemv(left_form, call.left.transposed ? &part.k : &part.m, call.left.transposed ? &part.m : &part.k, &alpha, a,
-         &strides[0], b, &strides[call.right.transposed ? 1 : 3], &beta, c, &strides[3], 1);
+    gemv(left_form, call.left.transposed ? &part.k : &part.m, call.left.transposed ? &part.m : &part.k, &alpha, a,
+         &strides[0], b, b_step, &beta, c, &strides[3], 1);
+  });
+}
+
+/// Each slice of the terms has a result of its own, and those are then added in order.
+template <class T>
+void multiply_in_slices(const Site& site, const GemmCall& call, char* const (&matrices)[kMaxOperands], int64_t slices) {
+  const ProductCall& product = call.product;
+  const int64_t results = product.m * product.n;
+  const Memory memory = cpu_backend().allocate(site, slices * results * int64_t{sizeof(T)});
+  T* parts = reinterpret_cast<T*>(memory.data());
+  parallel_blas_for(slices, slices * kElementsPerTask, /*large=*/false, [&](int64_t slice, int64_t last) {
+    ProductCall part = product;
+    part.beta = math::Number::of(T{0});
+    part.steps[ProductCall::kResult] = {sizeof(T), product.m * int64_t{sizeof(T)}};
+    for (; slice < last; ++slice) {
+      const int64_t depth = product.k * slice / slices;
+      part.k = product.k * (slice + 1) / slices - depth;
+      char* const starts[] = {reinterpret_cast<char*>(parts + slice * results),
+                              product.at<char>(matrices, ProductCall::kLeft, 0, depth),
+                              product.at<char>(matrices, ProductCall::kRight, depth, 0), nullptr};
+      multiply_panel<T>({part, {product.m, false}, call.left, call.right, false}, starts, {0, 0, product.m, product.n});
+    }
+  });
+  for (int64_t slice = 1; slice < slices; ++slice) {
+    for (int64_t i = 0; i < results; ++i) parts[i] += parts[slice * results + i];
+  }
+  const T beta = product.beta.as<T>();
+  for (int64_t i = 0; i < results; ++i) {
+    T& result = *product.at<T>(matrices, ProductCall::kResult, i % product.m, i / product.m);
+    result = beta == 0 ? parts[i] : parts[i] + beta * result;
+  }
+}
+
+template <class T>
+void multiply(const Site& site, const GemmCall& call) {
+  // A BLAS's own threads share the packing of the factors, which repays waking them only at this size.
+  constexpr int64_t kLargeSide = 2048;
+  constexpr int64_t kWorkPerElement = 4;
+  const ProductCall& product = call.product;
+  const bool large = std::min({product.m, product.n, product.k}) >= kLargeSide && !threads_are_pinned();
+  const Panels whole(product, product.m, product.n);
+  const Panels panels = large ? whole : choose_panels(product);
+  if (const int64_t slices = count_slices(product, panels); slices > 1) {
+    return whole.for_each(0, whole.count(), [&](const auto& matrices, const Panel& /*panel*/) {
+      multiply_in_slices<T>(site, call, matrices, slices);
+    });
+  }
+  parallel_blas_for(panels.count(), panels.work() / kWorkPerElement, large, [&](int64_t first, int64_t last) {
+    panels.for_each(first, last,
+                    [&](const auto& matrices, const Panel& panel) { multiply_panel<T>(call, matrices, panel); });
   });
 }
 
 }  // namespace
 
-bool CpuBackend::gemm(const Site& /*site*/, const GemmCall& call) {
-  // A BLAS's own threads share the packing of the factors, which repays waking them only at this size.
-  constexpr int64_t kLargeSide = 2048;
-  constexpr int64_t kWorkPerElement = 4;
-  const ProductCall& product = call.product;
-  if (product.batch.data[ProductCall::kAddend] != nullptr) return false;
-  const bool large = std::min({product.m, product.n, product.k}) >= kLargeSide && !threads_are_pinned();
-  const Panels panels = large ? Panels(product, product.m, product.n) : choose_panels(product);
-  const auto kernel =
-      product.dtype() == kFloat ? cpu::multiply<float, sgemm_, sgemv_> : cpu::multiply<double, dgemm_, dgemv_>;
-  parallel_blas_for(panels.count(), panels.work() / kWorkPerElement, large, [&](int64_t first, int64_t last) {
-    panels.for_each(first, last, [&](const auto& matrices, const Panel& panel) { kernel(call, matrices, panel); });
-  });
+bool CpuBackend::gemm(const Site& site, const GemmCall& call) {
+  if (call.product.batch.data[ProductCall::kAddend] != nullptr) return false;
+  (call.product.dtype() == kFloat ? cpu::multiply<float> : cpu::multiply<double>)(site, call);
   return true;
 }
 

@@ -1,6 +1,7 @@
 // The products that BLAS lacks or is slow at: integers, distances, small matrices, those of a few terms, and
 // 16-bit ones of a few rows.
 
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -76,17 +77,16 @@ class ThinProduct {
   const char* widened_ = nullptr;
 };
 
-/// A product of floats with so few terms that writing the result takes most of the time. BLAS would clear that first,
-/// and one of 16 bits would be narrowed afterwards. Small products of matrices come here with more terms too:
-/// OpenBLAS can take a lock for each, for which the threads then queue.
+/// A product of floats with so few terms that each sum is finished in registers. BLAS would clear the result first, and
+/// one of 16 bits would be narrowed afterwards. OpenBLAS also takes a lock for each, for which the threads then queue.
 class ShallowProduct {
  public:
   /// The call, turned if need be, if it is of this kind.
   static std::optional<ProductCall> match(const ProductCall& given) {
     if (!isFloatingType(given.dtype()) || given.widens() || given.distance) return std::nullopt;
-    const bool small =
-        std::min(given.m, given.n) > 1 && given.k <= kMostTermsIfSmall && given.work() <= kBufferElements;
-    if ((given.k > kMostTerms && !small) || std::max({given.m, given.n, given.k}) <= kNarrow) return std::nullopt;
+    if (given.k > (std::min(given.m, given.n) > 1 ? kMostTerms : kFewTerms) ||
+        std::max({given.m, given.n, given.k}) <= kNarrow)
+      return std::nullopt;
     const double alpha = given.dtype() == kDouble ? given.alpha.as<double>() : given.alpha.as<float>();
     if (alpha != 1 || given.batch.data[ProductCall::kAddend] != nullptr) return std::nullopt;
     ProductCall call = given;
@@ -98,9 +98,12 @@ class ShallowProduct {
 
   /// Each factor's part of a panel, and the result's, fits a buffer.
   static Panels panels(const ProductCall& call) {
-    const int64_t columns = ceil_div(call.n, ceil_div(call.n, kMostColumns));
-    return {call, kBufferElements / std::max(columns, call.k), kMostColumns};
+    const int64_t columns = ceil_div(call.n, ceil_div(call.n, most_columns(call)));
+    return {call, kBufferElements / std::max(columns, call.k), most_columns(call)};
   }
+
+  /// In steps of a plain loop.
+  static int64_t cost(const ProductCall& call) { return panels(call).work() / std::min(call.k, kFewTerms); }
 
   explicit ShallowProduct(const ProductCall& call) : call_(call), computed_(math::compute_dtype(call.dtype())) {}
 
@@ -113,10 +116,10 @@ class ShallowProduct {
       return Stage(operand).read(block(operand, row, column), extent, computed_, computed_);
     };
     // The panels share the columns evenly, so that the last is not too narrow.
-    const int64_t across = ceil_div(call_.n, kMostColumns);
+    const int64_t across = ceil_div(call_.n, panel.columns);
     const auto start = [&](int64_t number) { return number * (call_.n / across) + std::min(number, call_.n % across); };
-    const int64_t left = start(panel.left / kMostColumns);
-    const Extent extent{std::min(panel.rows, call_.m - panel.top), start(panel.left / kMostColumns + 1) - left};
+    const int64_t left = start(panel.left / panel.columns);
+    const Extent extent{std::min(panel.rows, call_.m - panel.top), start(panel.left / panel.columns + 1) - left};
     const Block result = block(ProductCall::kResult, panel.top, left);
     const Stage stage(ProductCall::kResult);
     const Block sums = computed_ == result.dtype ? result : dense_block(stage.buffer(), computed_, extent);
@@ -127,9 +130,13 @@ class ShallowProduct {
   }
 
  private:
-  static constexpr int64_t kMostTerms = 16;
-  static constexpr int64_t kMostTermsIfSmall = 64;
-  static constexpr int64_t kMostColumns = kBufferElements / kMostTerms;
+  /// With no more, writing the result takes most of the time. A matrix times a vector comes here only then.
+  static constexpr int64_t kFewTerms = 16;
+  static constexpr int64_t kMostTerms = 64;
+
+  static int64_t most_columns(const ProductCall& call) {
+    return kBufferElements / static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(call.k, kFewTerms)));
+  }
 
   const ProductCall& call_;
   ScalarType computed_;
@@ -163,7 +170,7 @@ void CpuBackend::multiply(const Site& /*site*/, const ProductCall& call) {
   }
   if (const std::optional<ProductCall> shallow = ShallowProduct::match(call)) {
     const Panels panels = ShallowProduct::panels(*shallow);
-    return parallel_for(panels.count(), panels.work() / call.k,
+    return parallel_for(panels.count(), ShallowProduct::cost(*shallow),
                         [&](int64_t first, int64_t last) { panels.for_each(first, last, ShallowProduct(*shallow)); });
   }
   ProductCall turned = call;

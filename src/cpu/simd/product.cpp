@@ -86,19 +86,31 @@ void multiply_panel(const math::ProductShape& shape, char* const (&matrices)[mat
   }
 }
 
-/// Each vector of `right` that is loaded serves `Rows` rows. The last is moved back to end at the edge.
+/// `Rows` by `Vectors` sums stay in registers. The last vector is moved back to end at the edge.
+template <class V, int Rows, int Vectors, class T>
+TENSOR_INLINE void multiply_tile(char* result, int64_t row_stride, const T* left, const T* right, int64_t first,
+                                 int64_t n, int64_t k) {
+  const auto column = [=](int j) { return math::least<int64_t>(first + j * V::kCount, n - V::kCount); };
+  typename V::Vector sums[Vectors][Rows] = {};
+  for (int64_t p = 0; p < k; ++p) {
+    for (int j = 0; j < Vectors; ++j) {
+      const V factors = V::load(right + p * n + column(j), V::kCount);
+      for (int i = 0; i < Rows; ++i) sums[j][i] = multiply_add(V(left[i * k + p]), factors, V(sums[j][i])).vector;
+    }
+  }
+  for (int i = 0; i < Rows; ++i) {
+    for (int j = 0; j < Vectors; ++j)
+      V(sums[j][i]).store(reinterpret_cast<T*>(result + i * row_stride) + column(j), V::kCount);
+  }
+}
+
 template <class V, int Rows, class T>
 TENSOR_INLINE void multiply_rows(char* result, int64_t row_stride, const T* left, const T* right, int64_t n,
                                  int64_t k) {
-  for (int64_t next = 0; next < n; next += V::kCount) {
-    const int64_t column = math::least<int64_t>(next, n - V::kCount);
-    typename V::Vector sums[Rows] = {};
-    for (int64_t p = 0; p < k; ++p) {
-      const V factors = V::load(right + p * n + column, V::kCount);
-      for (int i = 0; i < Rows; ++i) sums[i] = multiply_add(V(left[i * k + p]), factors, V(sums[i])).vector;
-    }
-    for (int i = 0; i < Rows; ++i) V(sums[i]).store(reinterpret_cast<T*>(result + i * row_stride) + column, V::kCount);
-  }
+  int64_t first = 0;
+  for (; first + V::kCount < n; first += 2 * V::kCount)
+    multiply_tile<V, Rows, 2>(result, row_stride, left, right, first, n, k);
+  if (first < n) multiply_tile<V, Rows, 1>(result, row_stride, left, right, first, n, k);
 }
 
 template <class T, int Count = Lanes<T>::kCount>
