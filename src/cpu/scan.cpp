@@ -122,48 +122,62 @@ class Scanner {
     return parts[0];
   }
 
-  /// Two steps of a sum, of which only one waits for the steps before.
-  static void push_pair(State& state, const T* input, Term* values, int64_t first, int64_t stride) {
-    const Term term = input[first];
-    values[first] = state.value() + term;
-    state.push(term + input[first + stride], 0);
-    values[first + stride] = state.value();
+  /// Takes a state down one column of a block that has `stride` of them. It is not inlined, to have the registers to
+  /// itself: the state stays in them, which shortens the chain from one element to the next.
+  template <class Stride>
+  [[gnu::noinline]] State scan_column(State state, const T* input, int64_t rows, Stride stride, int64_t position,
+                                      Term* values, int64_t* positions) const {
+    const int64_t length = length_;
+    const int64_t columns = columns_;
+    // The sum of two float16 terms is exact, so pairing those loses nothing, and only one step waits for the last.
+    const bool in_pairs = call_.dtype == kHalf;
+    int64_t row = 0;
+    const auto scan_to = [&](int64_t end, int64_t start) __attribute__((always_inline)) {
+      if constexpr (std::is_same_v<State, math::RunningSum::State<float>>) {
+        for (; in_pairs && row + 1 < end; row += 2) {
+          const Term term = input[row * stride];
+          values[row * stride] = state.value() + term;
+          state.push(term + input[(row + 1) * stride], 0);
+          values[(row + 1) * stride] = state.value();
+        }
+      }
+#pragma GCC unroll 2
+      for (; row < end; ++row) {
+        state.push(input[row * stride], row - start);
+        values[row * stride] = state.value();
+        if constexpr (math::kGivesPositions<Running>) positions[row * columns] = state.where;
+      }
+    };
+    if (position > 0) scan_to(std::min(rows, length - position), -position);
+    while (row < rows) {
+      state = State();
+      scan_to(std::min(rows, row + length), row);
+    }
+    return state;
   }
 
   template <bool Writes>
   void scan_block(const T* input, Extent extent, int64_t position, State* states, Term* values,
                   int64_t* positions) const {
-    const int64_t length = length_;
-    const int64_t columns = columns_;
-    const auto step = [&](State& state, int64_t in_block, int64_t in_output) {
-      state.push(input[in_block], position);
-      if constexpr (Writes) values[in_block] = state.value();
-      if constexpr (Writes && math::kGivesPositions<Running>) positions[in_output] = state.where;
-    };
     if (Writes && extent.columns < kFewColumns) {
-      const int64_t first_position = position;
-      // The sum of two float16 terms is exact, so pairing those loses nothing.
-      const bool in_pairs = call_.dtype == kHalf;
-      for (int64_t column = 0; column < extent.columns; ++column, position = first_position) {
-        // A state in registers shortens the chain from one element to the next.
-        State state = states[column];
-        for (int64_t row = 0; row < extent.rows; position = 0) {
-          if (position == 0) state = State();
-          const int64_t end = std::min(extent.rows, row + length - position);
-          if constexpr (std::is_same_v<State, math::RunningSum::State<float>>) {
-            for (; in_pairs && row + 1 < end; row += 2)
-              push_pair(state, input, values, row * extent.columns + column, extent.columns);
-          }
-          for (; row < end; ++row, ++position) step(state, row * extent.columns + column, row * columns + column);
-        }
-        states[column] = state;
-      }
+      const auto scan = [&](int64_t column, auto stride) {
+        states[column] = scan_column(states[column], input + column, extent.rows, stride, position, values + column,
+                                     math::kGivesPositions<Running> ? positions + column : nullptr);
+      };
+      if (extent.columns == 1) return scan(0, std::integral_constant<int64_t, 1>());
+      for (int64_t column = 0; column < extent.columns; ++column) scan(column, extent.columns);
       return;
     }
+    const int64_t length = length_;
+    const int64_t columns = columns_;
     for (int64_t row = 0; row < extent.rows; ++row, position = position + 1 == length ? 0 : position + 1) {
       if (position == 0) std::fill_n(states, extent.columns, State());
-      for (int64_t column = 0; column < extent.columns; ++column)
-        step(states[column], row * extent.columns + column, row * columns + column);
+      for (int64_t column = 0; column < extent.columns; ++column) {
+        State& state = states[column];
+        state.push(input[row * extent.columns + column], position);
+        if constexpr (Writes) values[row * extent.columns + column] = state.value();
+        if constexpr (Writes && math::kGivesPositions<Running>) positions[row * columns + column] = state.where;
+      }
     }
   }
 
