@@ -88,6 +88,31 @@ TEST_ON_DEVICES("softmax and log_softmax along any dimension", "[layers][sample]
   }
 }
 
+TEST_ON_DEVICES("softmax of short lines that have a few neighbours", "[layers][sample]") {
+  Trial trial(device, 2);
+  for (const ScalarType type : kFloats) {
+    for (const int64_t inner : {2, 3, 4, 15, 16}) {
+      for (const int64_t length : {1, 9, 63, 64}) {
+        // A whole batch of lines, and a few more.
+        const Sizes sizes{256 / inner + random_between(0, 20, trial.random), length, inner};
+        const Tensor x = trial.place(random_array(type, sizes, kOrdinary, trial.random));
+        CAPTURE(describe(x));
+        trial.check(exact_softmax(read(x), 1, true), RESULT_FORMS(log_softmax, x, 1));
+      }
+    }
+  }
+}
+
+TEST_ON_DEVICES("log_softmax of columns is right for sums from 1 to their length", "[layers]") {
+  Trial trial(device, 3);
+  for (const ScalarType type : {kFloat, kDouble}) {
+    // Column j has j + 1 ones among its powers, and one that rises from 0 to 1 in the course of the batch.
+    const Tensor x = full({40, 34, 33}, -1000, dtype(type).device(device)).tril(-1);
+    x.select(1, 33).copy_(linspace(0.001, 1, 40, x.options()).log().unsqueeze(1));
+    trial.check(exact_softmax(read(x), 1, true), RESULT_FORMS(log_softmax, x, 1));
+  }
+}
+
 TEST_ON_DEVICES("softmax of special values, empty tensors and its own output", "[layers]") {
   const auto row = [&](const std::vector<Real>& values) { return make(values, kFloat, device, {64}); };
   check_values(row({3e38, -kInf}).softmax(0), {0.03125, 0});

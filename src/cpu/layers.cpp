@@ -45,6 +45,20 @@ class LineBatches {
     transfer(result, values, extent);
   }
 
+  /// The same across, for `groups` outer positions. The blocks have a row for each, and a column for each of its lines.
+  void run_groups(const Block& result, const Block& input, int64_t groups) const {
+    const Extent step{groups, lines_.inner};
+    const Extent extent{lines_.length, step.numel()};
+    const Block values = dense_block(values_.data(), computed_, extent);
+    const Block packed = dtype_ == computed_ ? values : dense_block(stored_.data(), dtype_, extent);
+    const auto packed_step = [&](int64_t i) { return dense_block(packed.at(i, 0).data, dtype_, step); };
+    for (int64_t i = 0; i < lines_.length; ++i) copy_block(packed_step(i), input.at(0, i * lines_.line_stride), step);
+    if (dtype_ != computed_) transfer(values, packed, extent);
+    apply(values, values, extent.columns);
+    if (dtype_ != computed_) transfer(packed, values, extent);
+    for (int64_t i = 0; i < lines_.length; ++i) copy_block(result.at(0, i * lines_.inner), packed_step(i), step);
+  }
+
  private:
   void transfer(const Block& to, const Block& from, Extent extent) const {
     // Shorter rows are quicker to copy together than to convert one by one.
@@ -114,10 +128,15 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
     most_lines = std::min(available < most_lines + kVectorLanes ? available : most_lines, kMostLinesAcross);
   }
   most_lines = std::min(most_lines, available);
+  // Three lines or more of one outer position are quicker to move together than one by one.
+  const bool grouped = across && along_outer && lines.inner > 2;
+  if (grouped) most_lines = std::min(most_lines, kMostLinesAcross / lines.inner);
   const Tiling tiling(loop, {along_outer ? lines.inner : 1, most_lines}, along_outer ? 1 : 0, along_outer ? 0 : 1);
   parallel_for(tiling.count(), loop.numel() * lines.length * kCost, [&](int64_t first, int64_t last) {
-    const LineBatches batches(site, kind, dtype, lines, most_lines, across);
+    const LineBatches batches(site, kind, dtype, lines, most_lines * (grouped ? lines.inner : 1), across);
     tiling.for_each(first, last, [&](const Tiling::Tile& tile) {
+      if (grouped)
+        return batches.run_groups(tile.block(0).transposed(), tile.block(1).transposed(), tile.extent().columns);
       for (int64_t row = 0; row < tile.extent().rows; ++row) {
         const auto block = [&](int operand, int64_t line_stride) {
           const Block starts = tile.block(operand).at(row, 0);

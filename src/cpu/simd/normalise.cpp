@@ -113,6 +113,30 @@ void normalise(math::Normalisation kind, const math::NormalisedLines& lines, int
   }
 }
 
+/// log(1 + f) is 2 atanh s, for s = f / (2 + f), which is f - s f + s^3 (2/3 + 2/5 s^2 + ...).
+template <class T>
+constexpr auto kAtanhTerms = [] {
+  std::array<T, std::is_same_v<T, float> ? 4 : 9> terms{};
+  for (size_t i = 0; i < terms.size(); ++i) terms[i] = T{2} / static_cast<T>(2 * i + 3);
+  return terms;
+}();
+
+/// The logarithm of a sum of powers, which is at least 1 and finite, or a NaN. SLEEF's would take three times as long.
+template <class T>
+TENSOR_INLINE Lanes<T> log_of_sum(Lanes<T> sum) {
+  using V = Lanes<T>;
+  constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+  const auto bits_of = [](V x) { return __builtin_bit_cast(typename V::Mask, x.vector); };
+  const auto from_bits = [](auto bits) { return V(__builtin_bit_cast(typename V::Vector, bits)); };
+  // The sum is 2^n (1 + f), with 1 + f within a factor of root 2 of 1.
+  const auto n = (bits_of(sum) - bits_of(V(std::numbers::sqrt2 / 2))) >> kFractionBits;
+  const V f = from_bits(bits_of(sum) - (n << kFractionBits)) - V(1);
+  const V s = f / (f + V(2));
+  const V near_zero = multiply_add(s, multiply_add(s * s, polynomial(s * s, kAtanhTerms<T>), -f), f);
+  const V shift(1 / std::numeric_limits<T>::epsilon());
+  return multiply_add(from_bits(n | bits_of(shift)) - shift, V(std::numbers::ln2), near_zero) + (sum - sum);
+}
+
 /// The columns of a matrix, each in a lane of its own. Between the first pass and the last they lie dense in `room`.
 template <class T>
 class Columns {
@@ -130,7 +154,7 @@ class Columns {
     sum_each(powers, sums, [](double power) { return power; });
     T factors[kMostLinesAcross];
     for_each_line([&](int64_t line) { factors[line] = static_cast<T>(logarithm ? sums[line] : 1 / sums[line]); });
-    if (logarithm) map_lanes(factors, count_, factors, [](Lanes<T> sum) { return log(sum); });
+    if (logarithm) map_lanes(factors, count_, factors, [](Lanes<T> sum) { return log_of_sum(sum); });
     for (int64_t row = 0; row < lines_.length; ++row) {
       logarithm ? write(row, [&](T value, int64_t line) { return value - factors[line]; })
                 : write(row, [&](T power, int64_t line) { return power * factors[line]; });
