@@ -4,6 +4,7 @@
 #include "src/cpu/block.h"
 #include "src/cpu/kernels.h"
 #include "src/cpu/parallel.h"
+#include "tensor/cpu.h"
 
 namespace tensor::cpu {
 namespace {
@@ -70,7 +71,12 @@ class LineBatches {
     if (to.is_dense(extent) && from.is_dense(extent)) {
       convert(to.data, from.data, extent.numel());
     } else if (stored.data == nullptr || (dense_rows && extent.columns >= kLongRow)) {
-      convert_rows(to, from, extent);
+      const Block& apart = to.dtype == computed_ ? from : to;
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        prefetch_later_row(apart.at(row, 0).data, extent.columns * apart.element_bytes(), apart.row_stride,
+                           extent.rows - row);
+        convert(to.at(row, 0).data, from.at(row, 0).data, extent.columns);
+      }
     } else if (to.dtype == computed_) {
       copy_block(stored, from, extent);
       convert(to.data, stored.data, extent.numel());
@@ -122,6 +128,14 @@ void CpuBackend::normalise(const Site& site, math::Normalisation kind, ScalarTyp
   const int64_t available = along_outer ? lines.outer : lines.inner;
   const bool across = available >= kVectorLanes / 2 && (is_short || !along_outer);
   int64_t most_lines = ceil_div(kBufferElements, lines.length);
+  if (!along_outer) {
+    // Memory delivers longer pieces of rows faster. The batch still has to stay in the second-level cache.
+    constexpr int64_t kPieceBytes = 512;
+    constexpr int64_t kCachedElements = 1 << 17;
+    constexpr int64_t kBatchesPerThread = 4;
+    const int64_t even_share = loop.numel() / (kBatchesPerThread * get_num_threads());
+    most_lines = std::max(most_lines, std::min({kPieceBytes / bytes, kCachedElements / lines.length, even_share}));
+  }
   if (across || !along_outer) {
     // A batch takes whole cache lines of an inner dimension, and then the rest too if that would not fill a vector.
     most_lines = round_up(most_lines, std::max(64 / bytes, kVectorLanes));

@@ -30,6 +30,12 @@ TENSOR_INLINE void prefetch_far_ahead(const void* first, size_t bytes, size_t di
   }
 }
 
+/// For a loop down rows that lie too far apart for the hardware to follow.
+TENSOR_INLINE void prefetch_later_row(const void* row, size_t bytes, size_t row_stride, int64_t rows_left) {
+  constexpr int64_t kRowsAhead = 16;
+  if (rows_left > kRowsAhead) prefetch(row, bytes, kRowsAhead * row_stride);
+}
+
 enum class Prefetch : uint8_t {
   kNone,   ///< For data that are in the cache.
   kNear,   ///< For those that may not be.

@@ -195,11 +195,16 @@ class Columns {
       for_each_line([&](int64_t line) { body(values[line], line); });
   }
 
+  TENSOR_INLINE void prefetch_below(const T* start, int64_t row, int64_t stride) const {
+    if (stride > count_) prefetch_later_row(start, count_ * sizeof(T), stride * sizeof(T), lines_.length - row);
+  }
+
   /// As `for_each`, while the values are copied from the input.
   template <class Body>
   TENSOR_INLINE void read(const Body& body) const {
     for (int64_t row = 0; row < lines_.length; ++row) {
       const T* input = reinterpret_cast<const T*>(lines_.input) + row * lines_.line_stride;
+      prefetch_below(input, row, lines_.line_stride);
       T* values = values_ + row * count_;
       for_each_line([&](int64_t line) { body(values[line] = input[line], line); });
     }
@@ -208,6 +213,7 @@ class Columns {
   template <class Function>
   TENSOR_INLINE void write(int64_t row, const Function& function) const {
     T* results = reinterpret_cast<T*>(lines_.result) + row * lines_.inner;
+    prefetch_below(results, row, lines_.inner);
     const T* values = values_ + row * count_;
     for_each_line([&](int64_t line) { results[line] = function(values[line], line); });
   }
