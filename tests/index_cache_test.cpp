@@ -125,6 +125,41 @@ TEST_ON_DEVICES("index_select of the rows of a transposed table, in several tile
   }
 }
 
+TEST_ON_DEVICES("many lines with one index, around the longest that stay in the first-level cache", "[index]") {
+  const Generator generator(4);
+  for (const auto& [lines, slots, picks] :
+       {std::tuple{255, 40, 43}, {256, 40, 43}, {259, 9, 7}, {259, 9, 8}, {300, 8192, 4099}, {300, 8193, 50}}) {
+    CAPTURE(lines, slots, picks);
+    const Tensor table = arange(lines * slots, dtype(kInt).device(device)).view({lines, slots});
+    const Tensor index = randint(slots, {picks}, generator).to(device);
+    const Tensor picked = table.slice(1, 0, 1) + index.to(kInt);
+    const Tensor counts = bincount(index, {}, slots);
+    CHECK(table.index_select(1, index).equal(picked));
+    CHECK(table.index_add(1, index, picked, 2).equal((table * (1 + 2 * counts)).to(kInt)));
+    CHECK(zeros_like(table).index_copy_(1, index, picked).equal(table * (counts > 0)));
+    CHECK(table.index({indexing::Slice(), index - slots}).equal(picked));
+    index[-1] = slots;
+    CHECK_FAULT(table.index_select(1, index), "is out of range");
+  }
+}
+
+TEST_CASE("threads share a line's slots wherever its picks crowd", "[index][cpu]") {
+  constexpr int64_t kSlots = 300'000;
+  const Generator generator(5);
+  const Device device = kCPU;
+  const Tensor table = small_numbers({kSlots}, generator);
+  const Tensor values = small_numbers({kSlots}, generator);
+  const Tensor skewed = (rand({kSlots}, generator).pow(8) * (kSlots - 1)).to(kLong);
+  const Threads threads(7);
+  for (const Tensor& index : {skewed, kSlots - 1 - skewed, zeros_like(skewed), full_like(skewed, kSlots - 1)})
+    CHECK(table.to(kFloat)
+              .index_add_(0, index, values.to(kFloat))
+              .to(kLong)
+              .equal(plain_scatter(table, index, values, /*sums=*/true)));
+  for (const int64_t bad : {INT64_MIN, INT64_MAX})
+    CHECK_FAULT(table.to(kFloat).index_add_(0, full_like(skewed, bad), values.to(kFloat)), "is out of range");
+}
+
 TEST_ON_DEVICES("an indexed sum leaves the bits of the other slots alone", "[index]") {
   const Tensor bits = make({0x7C01, 0x3C00, -1, -0x8000}, kShort, device, {1000});
   for (const ScalarType dtype : {kHalf, kBFloat16, kFloat, kDouble}) {

@@ -1,5 +1,4 @@
 #include <cstddef>
-#include <tuple>
 #include <utility>
 
 #include "src/cpu/backend.h"
@@ -55,9 +54,15 @@ int64_t count_slices(const ProductCall& product, const Panels& panels) {
 }
 
 template <class T>
+auto for_type(auto* for_float, auto* for_double) {
+  return std::get<std::is_same_v<T, double>>(std::pair(for_float, for_double));
+}
+
+template <class T>
 void multiply_panel(const GemmCall& call, char* const (&matrices)[kMaxOperands], const Panel& panel) {
-  const auto [gemm, gemv, dot] = std::get<std::is_same_v<T, double>>(
-      std::pair(std::tuple(&sgemm_, &sgemv_, &sdot_), std::tuple(&dgemm_, &dgemv_, &ddot_)));
+  const auto gemm = for_type<T>(sgemm_, dgemm_);
+  const auto gemv = for_type<T>(sgemv_, dgemv_);
+  const auto dot = for_type<T>(sdot_, ddot_);
   const ProductCall& product = call.product;
   const int strides[] = {part_stride(call.left), part_stride(call.right), part_stride(call.result), 1};
   const char* left_form = call.left.transposed ? "T" : "N";

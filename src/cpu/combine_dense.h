@@ -2,6 +2,7 @@
 
 // A reducing scatter with a state for every slot of a few lines at a time.
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -10,6 +11,35 @@
 #include "tensor/cpu.h"
 
 namespace tensor::cpu {
+
+/// Cuts the slots into ranges of about equal work, going by a sample of the first line's picks. None is empty.
+class SlotRanges {
+ public:
+  SlotRanges(const ScatterCall& call, int64_t count) : slots_(call.axis.size) {
+    constexpr int64_t kSamplesEach = 16;
+    if (count == 1) return;
+    const int64_t samples = count * kSamplesEach;
+    std::vector<int64_t> marks;
+    for (int64_t i = 0; i < samples; ++i) {
+      const char* entry = call.lines.data[kIndex] + call.picks.size * i / samples * call.picks.strides[kIndex];
+      // Clearing and rounding all the slots is about as much work as the picks are.
+      marks.insert(marks.end(), {call.axis.slot(load_index(call.lines.dtypes[kIndex], entry)), slots_ * i / samples});
+    }
+    std::ranges::sort(marks);
+    for (int64_t range = 1; range < count; ++range)
+      cuts_.push_back(std::clamp(marks[2 * kSamplesEach * range], start(range - 1) + 1, slots_ - (count - range)));
+  }
+
+  SlotRange operator[](int64_t range) const {
+    return {start(range), range < std::ssize(cuts_) ? cuts_[range] : slots_};
+  }
+
+ private:
+  int64_t start(int64_t range) const { return range == 0 ? 0 : cuts_[range - 1]; }
+
+  int64_t slots_;
+  std::vector<int64_t> cuts_;
+};
 
 template <class Running, class T>
 class DenseCombiner : Combiner<Running, T> {
@@ -52,13 +82,17 @@ class DenseCombiner : Combiner<Running, T> {
     const int64_t chunks = std::min(4 * kFewestTasks / tiling.count(), call_.picks.size / picks_per_chunk);
     if (chunks > 1) return run_in_chunks(tiling, chunks);
     const int64_t ranges = count_ranges(get_num_threads() / tiling.count());
+    const SlotRanges owned(call_, ranges);
     parallel_for(tiling.count() * ranges, call_.numel() * kPickCost, [&](int64_t first, int64_t last) {
       SlotFinder finder(call_.axis);
-      const Memory room = allocate_states(ceil_div(slots_, ranges));
+      int64_t most_slots = 0;
+      for (int64_t task = first; task < std::min(last, first + ranges); ++task)
+        most_slots = std::max(most_slots, owned[task % ranges].size());
+      const Memory room = allocate_states(most_slots);
       auto* states = reinterpret_cast<State*>(room.data());
       for (int64_t task = first; task < last; ++task) {
         const Tiling::Tile tile(tiling, task / ranges);
-        const SlotRange own{slots_ * (task % ranges) / ranges, slots_ * (task % ranges + 1) / ranges};
+        const SlotRange own = owned[task % ranges];
         for (int64_t row = 0; row < tile.extent().rows; ++row) {
           const Strip strip = strip_of(tile, row);
           accumulate(strip, 0, call_.picks.size, own, states, finder);

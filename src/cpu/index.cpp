@@ -15,10 +15,16 @@
 namespace tensor::cpu {
 namespace {
 
-/// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
-Tiling in_blocks(const Loop& loop, const math::Axis& axis) {
-  constexpr int64_t kShortRow = 8;
-  constexpr int64_t kBlockElements = 1024;
+constexpr int64_t kShortRow = 8;
+constexpr int64_t kBlockElements = 1024;
+/// The fewest lines that repay checking their one index in a pass of its own.
+constexpr int64_t kLinesPerCheck = 8;
+/// Many hosts let no load pass a store whose address is not yet known, so indices are read this many at a time.
+constexpr int kGroup = 4;
+
+/// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short. The
+/// slots are shared out among `owners` threads.
+Tiling in_blocks(const Loop& loop, const math::Axis& axis, int64_t owners) {
   const int64_t first = loop.dims[0].size;
   if (first < kShortRow && loop.rank > 1) {
     const int along = loop.dims[1].size >= kShortRow ? 1 : longest_dim(loop, 1);
@@ -39,7 +45,24 @@ Tiling in_blocks(const Loop& loop, const math::Axis& axis) {
     return {loop, {rows, 2 * kBlockElements / rows}};
   }
   const int64_t columns = std::min(first, kBufferElements);
-  return {loop, {ceil_div(kBlockElements, columns), columns}};
+  // A block's rows are prefetched together, and only the thread's own count towards its size.
+  return {loop, {ceil_div(kBlockElements, columns) * (along_row[kIndex] == 0 ? owners : 1), columns}};
+}
+
+/// Whether the loop's rows are many dense lines with one index, each of which stays in the first-level cache.
+bool has_lines_with_one_index(const IndexCall& call, const Loop& loop) {
+  constexpr int64_t kFewestLines = 256;
+  constexpr int64_t kLongestBytes = 32 << 10;
+  const Loop::Dim& picks = loop.dims[0];
+  return loop.rank > 1 && picks.size >= kShortRow && picks.strides[kTable] == 0 &&
+         picks.strides[kValues] == call.element_bytes() && call.axis.stride == call.element_bytes() &&
+         call.axis.size * call.axis.stride <= kLongestBytes && call.lines.numel() >= kFewestLines &&
+         loop.dims[1].size >= kLinesPerCheck && loop.dims[1].strides[kIndex] == 0;
+}
+
+Tiling in_blocks_of_lines(const Loop& loop) {
+  const int64_t columns = std::min(loop.dims[0].size, kBufferElements);
+  return {loop, {std::max(kBlockElements / columns, kLinesPerCheck), columns}};
 }
 
 enum class Move : uint8_t { kGather, kAssign, kAdd };
@@ -77,11 +100,14 @@ void move_rows(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, S
   const Block table = tile.block(kTable);
   const Block index = tile.block(kIndex);
   const bool dense = values.column_stride == sizeof(Word) && table.column_stride == sizeof(Word);
-  // Loads from the picked rows overlap by themselves, but stores would wait for them one by one.
+  // Loads from the picked rows overlap by themselves, but stores would wait for them one by one. A thread that has only
+  // some of the slots also skips about in the values.
   constexpr size_t kStartBytes = 512;
   for (int64_t row = 0; Kind != Move::kGather && dense && row < extent.rows; ++row) {
-    if (const auto slot = load<Index>(index.at(row, 0).data); own.has(slot))
-      prefetch(table.at(row, 0).data + slot * slot_stride, std::min(extent.columns * sizeof(Word), kStartBytes));
+    const auto slot = load<Index>(index.at(row, 0).data);
+    if (!own.has(slot)) continue;
+    for (const char* start : {table.at(row, 0).data + slot * slot_stride, values.at(row, 0).data})
+      prefetch(start, std::min(extent.columns * sizeof(Word), kStartBytes));
   }
   for (int64_t row = 0; row < extent.rows; ++row) {
     const int64_t slot = find(load<Index>(index.at(row, 0).data));
@@ -113,13 +139,11 @@ TENSOR_INLINE void for_each_pick(const Tiling::Tile& tile, SlotFinder& shared_fi
   SlotFinder find = shared_finder;
   const auto walk = [&](bool in_groups, int64_t value_step, int64_t line_step,
                         int64_t entry_step) __attribute__((always_inline)) {
-    constexpr int kGroup = 4;
     for (int64_t row = 0; row < extent.rows; ++row) {
       char* value = values.at(row, 0).data;
       char* line = table.at(row, 0).data;
       const char* entry = index.at(row, 0).data;
       int64_t column = 0;
-      // Many hosts let no load pass a store whose address is not yet known, so each pick would wait for the one before.
       for (; in_groups && column + kGroup <= extent.columns; column += kGroup) {
         Index group[kGroup];
 #pragma GCC unroll 4
@@ -159,6 +183,34 @@ void move_block(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, 
   }
 }
 
+/// Moves a block of lines with one index, which is checked once for all of them.
+template <Move Kind, class Word, class Index>
+void move_lines(const Tiling::Tile& tile, int64_t slot_stride, uint64_t factor, SlotRange own, SlotFinder& finder) {
+  const Extent extent = tile.extent();
+  const Block values = tile.block(kValues);
+  const Block table = tile.block(kTable);
+  const Block index = tile.block(kIndex);
+  uint32_t slots[kBufferElements];
+  for (int64_t column = 0; column < extent.columns; ++column) {
+    const auto slot = load<Index>(index.at(0, column).data);
+    if (!own.has(slot)) return move_block<Kind, Word, Index, false>(tile, slot_stride, factor, own, finder);
+    slots[column] = static_cast<uint32_t>(slot);
+  }
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const auto move_pick = [=, value = values.at(row, 0).data, line = table.at(row, 0).data](int64_t column,
+                                                                                             size_t slot) {
+      move<Kind, Word>(value + column * sizeof(Word), line + slot * sizeof(Word), 1, factor);
+    };
+    int64_t column = 0;
+    for (; column + kGroup <= extent.columns; column += kGroup) {
+      size_t group[kGroup];
+      for (int i = 0; i < kGroup; ++i) group[i] = slots[column + i];
+      for (int i = 0; i < kGroup; ++i) move_pick(column + i, group[i]);
+    }
+    for (; column < extent.columns; ++column) move_pick(column, slots[column]);
+  }
+}
+
 /// The part of a piece's blocks that is from `first` to `last` out of `whole`.
 struct Fraction {
   int64_t first = 0;
@@ -170,11 +222,15 @@ template <Move Kind, bool Shared>
 void move_piece(const IndexCall& call, const LineShares& shares, const Loop& piece, Fraction part, uint64_t factor,
                 SlotRange own, SlotFinder& finder) {
   if (shares.has_strips() && !Shared && 2 * (part.last - part.first) > part.whole) shares.prefetch_table(piece);
-  const Tiling tiling = in_blocks(piece, call.axis);
+  const bool lines = !Shared && has_lines_with_one_index(call, piece);
+  const int64_t owners = Shared ? call.axis.size / std::max<int64_t>(own.size(), 1) : 1;
+  const Tiling tiling = lines ? in_blocks_of_lines(piece) : in_blocks(piece, call.axis, owners);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
       const bool rows = Tiling::Tile(tiling, 0).block(kIndex).column_stride == 0;
-      const auto move_tile = rows ? move_rows<Kind, Word, Index> : move_block<Kind, Word, Index, Shared>;
+      const auto move_tile = rows    ? move_rows<Kind, Word, Index>
+                             : lines ? move_lines<Kind, Word, Index>
+                                     : move_block<Kind, Word, Index, Shared>;
       tiling.for_each(tiling.count() * part.first / part.whole, tiling.count() * part.last / part.whole,
                       [&](const Tiling::Tile& tile) {
                         if (shares.has_strips()) {
