@@ -295,6 +295,16 @@ TEST_ON_DEVICES("a few results of many terms, with an addend and in any orientat
   }
 }
 
+TEST_CASE("a long float32 dot keeps its digits", "[matmul][cpu]") {
+  for (const int64_t length : {4095, 4096, 4097, 260'000, 1'000'000}) {
+    for (const float term : {0.1F, 0.3F, 0.7F, 1.1F}) {
+      const double exact = double{term} * static_cast<double>(length);
+      CAPTURE(length, term);
+      CHECK(std::fabs(dot(full({length}, term), ones({length})).item<double>() - exact) < 5e-5 * exact);
+    }
+  }
+}
+
 TEST_CASE("another thread's small products do not change a large solution", "[matmul][cpu]") {
   const Tensor a = arange(400.0 * 400).sin().view({400, 400}) + eye(400);
   const Tensor first = linalg_solve(a, a[0]);

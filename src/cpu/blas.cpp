@@ -1,13 +1,11 @@
 #include <cstddef>
-#include <utility>
 
 #include "src/cpu/backend.h"
 #include "src/cpu/blas_threads.h"
 #include "src/cpu/block.h"
+#include "src/cpu/fortran.h"
 #include "src/cpu/panels.h"
 
-// Every BLAS has the Fortran interface, whatever its headers are called. The trailing lengths are those of the
-// one-character strings.
 extern "C" {
 void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*, const float*, const int*,
             const float*, const int*, const float*, float*, const int*, size_t, size_t);
@@ -53,16 +51,21 @@ int64_t count_slices(const ProductCall& product, const Panels& panels) {
   return slices > panels.count() ? slices : 1;
 }
 
+/// OpenBLAS's gemv takes a lock, for which a batch's threads would queue. Its dot does not, but loses digits on long
+/// sums.
 template <class T>
-auto for_type(auto* for_float, auto* for_double) {
-  return std::get<std::is_same_v<T, double>>(std::pair(for_float, for_double));
+T scaled_dot(T alpha, int count, const T* a, int a_step, const T* b, int b_step) {
+  constexpr int kPiece = 4096;
+  double sum = 0;
+  for (int64_t first = 0; first < count && alpha != 0; first += kPiece) {
+    const auto terms = static_cast<int>(std::min<int64_t>(count - first, kPiece));
+    sum += double{alpha} * TENSOR_FORTRAN(dot)(&terms, a + first * a_step, &a_step, b + first * b_step, &b_step);
+  }
+  return static_cast<T>(sum);
 }
 
 template <class T>
 void multiply_panel(const GemmCall& call, char* const (&matrices)[kMaxOperands], const Panel& panel) {
-  const auto gemm = for_type<T>(sgemm_, dgemm_);
-  const auto gemv = for_type<T>(sgemv_, dgemv_);
-  const auto dot = for_type<T>(sdot_, ddot_);
   const ProductCall& product = call.product;
   const int strides[] = {part_stride(call.left), part_stride(call.right), part_stride(call.result), 1};
   const char* left_form = call.left.transposed ? "T" : "N";
@@ -73,20 +76,19 @@ void multiply_panel(const GemmCall& call, char* const (&matrices)[kMaxOperands],
     const T* b = part.start<T>(product, matrices, ProductCall::kRight);
     T* c = part.start<T>(product, matrices, ProductCall::kResult);
     if (part.n > 1) {
-      return gemm(left_form, call.right.transposed ? "T" : "N", &part.m, &part.n, &part.k, &alpha, a, &strides[0], b,
-                  &strides[1], &beta, c, &strides[2], 1, 1);
+      return TENSOR_FORTRAN(gemm)(left_form, call.right.transposed ? "T" : "N", &part.m, &part.n, &part.k, &alpha, a,
+                                  &strides[0], b, &strides[1], &beta, c, &strides[2], 1, 1);
     }
     const int* b_step = &strides[call.right.transposed ? 1 : 3];
     if (part.m == 1) {
-      // OpenBLAS's gemv takes a lock, for which a batch's threads would queue.
-      const T sum = alpha * dot(&part.k, a, &strides[call.left.transposed ? 3 : 0], b, b_step);
+      const T sum = scaled_dot(alpha, part.k, a, call.left.transposed ? 1 : strides[0], b, *b_step);
       *c = beta == 0 ? sum : sum + beta * *c;
       return;
     }
     // Some versions of gemv scale the old result even by 0, and so keep its NaNs.
     if (beta == 0) std::fill_n(c, part.m, 0);
-    gemv(left_form, call.left.transposed ? &part.k : &part.m, call.left.transposed ? &part.m : &part.k, &alpha, a,
-         &strides[0], b, b_step, &beta, c, &strides[3], 1);
+    TENSOR_FORTRAN(gemv)(left_form, call.left.transposed ? &part.k : &part.m, call.left.transposed ? &part.m : &part.k,
+                         &alpha, a, &strides[0], b, b_step, &beta, c, &strides[3], 1);
   });
 }
 

@@ -5,8 +5,8 @@
 
 #include "src/cpu/backend.h"
 #include "src/cpu/blas_threads.h"
+#include "src/cpu/fortran.h"
 
-// The Fortran interface, as in blas.cpp.
 #define TENSOR_DECLARE_LAPACK(T, prefix)                                                                               \
   void prefix##getrf_(const int*, const int*, T*, const int*, int*, int*);                                             \
   void prefix##getrs_(const char*, const int*, const int*, const T*, const int*, const int*, T*, const int*, int*,     \
@@ -27,9 +27,6 @@ extern "C" {
 TENSOR_DECLARE_LAPACK(float, s);
 TENSOR_DECLARE_LAPACK(double, d);
 }
-
-/// The routine for the type T.
-#define TENSOR_LAPACK(name) std::get<std::is_same_v<T, float> ? 0 : 1>(std::pair(&s##name##_, &d##name##_))
 
 namespace tensor::cpu {
 namespace {
@@ -94,7 +91,7 @@ void CpuSolvers::lu(const Site& site, const DenseBatch& a, const DenseBatch& piv
   const int m = as_count(site, a.rows, INT32_MAX);
   const int n = as_count(site, a.columns, INT32_MAX);
   for_each_matrix(site, a, 0, singular, [&]<class T>(int64_t i, Workspace<T>& /*room*/, int* status) {
-    TENSOR_LAPACK(getrf)(&m, &n, a.matrix<T>(i), &m, pivots.matrix<int>(i), status);
+    TENSOR_FORTRAN(getrf)(&m, &n, a.matrix<T>(i), &m, pivots.matrix<int>(i), status);
   });
 }
 
@@ -103,8 +100,8 @@ void CpuSolvers::solve(const Site& site, const DenseBatch& a, const DenseBatch& 
   const int sides = as_count(site, b.columns, INT32_MAX);
   for_each_matrix(site, a, sides, FaultKind::kSingular, [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
     int* pivots = room.integers_for(n);
-    TENSOR_LAPACK(getrf)(&n, &n, a.matrix<T>(i), &n, pivots, status);
-    if (*status == 0) TENSOR_LAPACK(getrs)("N", &n, &sides, a.matrix<T>(i), &n, pivots, b.matrix<T>(i), &n, status, 1);
+    TENSOR_FORTRAN(getrf)(&n, &n, a.matrix<T>(i), &n, pivots, status);
+    if (*status == 0) TENSOR_FORTRAN(getrs)("N", &n, &sides, a.matrix<T>(i), &n, pivots, b.matrix<T>(i), &n, status, 1);
   });
 }
 
@@ -114,15 +111,15 @@ void CpuSolvers::solve_triangular(const Site& site, const DenseBatch& a, const m
   const int sides = as_count(site, b.columns, INT32_MAX);
   for_each_matrix(site, a, sides, FaultKind::kNone, [&]<class T>(int64_t i, Workspace<T>& /*room*/, int* /*status*/) {
     const T one = 1;
-    TENSOR_LAPACK(trsm)("L", triangle.upper ? "U" : "L", transposed ? "T" : "N", triangle.unit ? "U" : "N", &n, &sides,
-                        &one, a.matrix<T>(i), &n, b.matrix<T>(i), &n, 1, 1, 1, 1);
+    TENSOR_FORTRAN(trsm)("L", triangle.upper ? "U" : "L", transposed ? "T" : "N", triangle.unit ? "U" : "N", &n, &sides,
+                         &one, a.matrix<T>(i), &n, b.matrix<T>(i), &n, 1, 1, 1, 1);
   });
 }
 
 void CpuSolvers::cholesky(const Site& site, const DenseBatch& a) {
   const int n = as_count(site, a.rows);
   for_each_matrix(site, a, 0, FaultKind::kIndefinite, [&]<class T>(int64_t i, Workspace<T>& /*room*/, int* status) {
-    TENSOR_LAPACK(potrf)("L", &n, a.matrix<T>(i), &n, status, 1);
+    TENSOR_FORTRAN(potrf)("L", &n, a.matrix<T>(i), &n, status, 1);
   });
 }
 
@@ -131,7 +128,7 @@ void CpuSolvers::qr(const Site& site, const DenseBatch& a, const DenseBatch& tau
   const int n = as_count(site, a.columns);
   for_each_matrix(site, a, 0, FaultKind::kNone, [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
     room.call([&](T* work, const int* size) {
-      TENSOR_LAPACK(geqrf)(&m, &n, a.matrix<T>(i), &m, taus.matrix<T>(i), work, size, status);
+      TENSOR_FORTRAN(geqrf)(&m, &n, a.matrix<T>(i), &m, taus.matrix<T>(i), work, size, status);
     });
   });
 }
@@ -142,7 +139,7 @@ void CpuSolvers::form_q(const Site& site, const DenseBatch& q, const DenseBatch&
   const int k = as_count(site, taus.rows);
   for_each_matrix(site, q, 0, FaultKind::kNone, [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
     room.call([&](T* work, const int* size) {
-      TENSOR_LAPACK(orgqr)(&m, &n, &k, q.matrix<T>(i), &m, taus.matrix<T>(i), work, size, status);
+      TENSOR_FORTRAN(orgqr)(&m, &n, &k, q.matrix<T>(i), &m, taus.matrix<T>(i), work, size, status);
     });
   });
 }
@@ -153,8 +150,8 @@ void CpuSolvers::eigh(const Site& site, const DenseBatch& a, const DenseBatch& v
   const int integers = 5 * n + 3;
   for_each_matrix(site, a, 0, FaultKind::kNotConverged, [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
     room.call([&](T* work, const int* size) {
-      TENSOR_LAPACK(syevd)(vectors ? "V" : "N", "L", &n, a.matrix<T>(i), &n, values.matrix<T>(i), work, size,
-                           room.integers_for(integers), &integers, status, 1, 1);
+      TENSOR_FORTRAN(syevd)(vectors ? "V" : "N", "L", &n, a.matrix<T>(i), &n, values.matrix<T>(i), work, size,
+                            room.integers_for(integers), &integers, status, 1, 1);
     });
   });
 }
@@ -168,8 +165,8 @@ void CpuSolvers::svd(const Site& site, const DenseBatch& a, const DenseBatch& va
   for_each_matrix(site, a, u.columns, FaultKind::kNotConverged,
                   [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
                     room.call([&](T* work, const int* size) {
-                      TENSOR_LAPACK(gesdd)(job, &m, &n, a.matrix<T>(i), &m, values.matrix<T>(i), u.matrix<T>(i), &m,
-                                           vh.matrix<T>(i), &n, work, size, room.integers_for(8 * n), status, 1);
+                      TENSOR_FORTRAN(gesdd)(job, &m, &n, a.matrix<T>(i), &m, values.matrix<T>(i), u.matrix<T>(i), &m,
+                                            vh.matrix<T>(i), &n, work, size, room.integers_for(8 * n), status, 1);
                     });
                   });
 }
@@ -178,8 +175,8 @@ void CpuSolvers::eig(const Site& site, const DenseBatch& a, const DenseBatch& va
   const int n = as_count(site, a.rows);
   for_each_matrix(site, a, 0, FaultKind::kNotConverged, [&]<class T>(int64_t i, Workspace<T>& room, int* status) {
     room.call([&](T* work, const int* size) {
-      TENSOR_LAPACK(geev)("N", vectors.data == nullptr ? "N" : "V", &n, a.matrix<T>(i), &n, values.matrix<T>(i),
-                          values.matrix<T>(i) + n, nullptr, &n, vectors.matrix<T>(i), &n, work, size, status, 1, 1);
+      TENSOR_FORTRAN(geev)("N", vectors.data == nullptr ? "N" : "V", &n, a.matrix<T>(i), &n, values.matrix<T>(i),
+                           values.matrix<T>(i) + n, nullptr, &n, vectors.matrix<T>(i), &n, work, size, status, 1, 1);
     });
   });
 }
