@@ -50,8 +50,12 @@ bool has_vectors(const Block& block, Extent extent) {
 
 void convert_rows(const Block& destination, const Block& source, Extent extent) {
   const ConvertKernel convert = kernels().convert(destination.dtype, source.dtype);
-  for (int64_t row = 0; row < extent.rows; ++row)
+  const Block& apart = source.is_dense(extent) ? destination : source;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    prefetch_later_row(apart.at(row, 0).data, extent.columns * apart.element_bytes(), apart.row_stride,
+                       extent.rows - row);
     convert(destination.at(row, 0).data, source.at(row, 0).data, extent.columns);
+  }
 }
 
 Stage::Stage(int operand) {

@@ -71,12 +71,7 @@ class LineBatches {
     if (to.is_dense(extent) && from.is_dense(extent)) {
       convert(to.data, from.data, extent.numel());
     } else if (stored.data == nullptr || (dense_rows && extent.columns >= kLongRow)) {
-      const Block& apart = to.dtype == computed_ ? from : to;
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        prefetch_later_row(apart.at(row, 0).data, extent.columns * apart.element_bytes(), apart.row_stride,
-                           extent.rows - row);
-        convert(to.at(row, 0).data, from.at(row, 0).data, extent.columns);
-      }
+      convert_rows(to, from, extent);
     } else if (to.dtype == computed_) {
       copy_block(stored, from, extent);
       convert(to.data, stored.data, extent.numel());
