@@ -33,7 +33,7 @@ function(tensor_add_instruction_set name)
   add_library(tensor_${name} OBJECT
     cpu/simd/convert.cpp cpu/simd/copy_bytes.cpp cpu/simd/copy_rows.cpp cpu/simd/indexed_sums.cpp cpu/simd/keys.cpp
     cpu/simd/linalg.cpp cpu/simd/map.cpp cpu/simd/normalise.cpp cpu/simd/product.cpp cpu/simd/random.cpp
-    cpu/simd/reduce.cpp cpu/simd/short_sort.cpp cpu/simd/shuffle.cpp cpu/simd/transpose.cpp)
+    cpu/simd/reduce.cpp cpu/simd/short_sort.cpp cpu/simd/shuffle.cpp cpu/simd/sift.cpp cpu/simd/transpose.cpp)
   tensor_library_options(tensor_${name})
   target_compile_definitions(tensor_${name} PRIVATE TENSOR_INSTRUCTION_SET=${name})
   target_compile_options(tensor_${name} PRIVATE -O3 -fopenmp-simd -Wno-psabi ${ARGN})

@@ -125,10 +125,24 @@ TEST_ON_DEVICES("index_select of the rows of a transposed table, in several tile
   }
 }
 
-TEST_ON_DEVICES("many lines with one index, around the longest that stay in the first-level cache", "[index]") {
+TEST_ON_DEVICES("many lines with one index, around the sizes at which it is checked once", "[index]") {
   const Generator generator(4);
-  for (const auto& [lines, slots, picks] :
-       {std::tuple{255, 40, 43}, {256, 40, 43}, {259, 9, 7}, {259, 9, 8}, {300, 8192, 4099}, {300, 8193, 50}}) {
+  const Threads threads(2);
+  for (const auto& [lines, slots, picks] : std::vector<std::array<int64_t, 3>>{{3, 40, 43},
+                                                                               {4, 40, 43},
+                                                                               {5, 40, 43},
+                                                                               {259, 9, 7},
+                                                                               {259, 9, 8},
+                                                                               {259, 9, 9},
+                                                                               {11, 300, 511},
+                                                                               {11, 300, 512},
+                                                                               {11, 300, 513},
+                                                                               {21, 50, 1023},
+                                                                               {21, 50, 1024},
+                                                                               {300, 8193, 4099},
+                                                                               {9, 20000, 65535},
+                                                                               {9, 20000, 65536},
+                                                                               {9, 20000, 65537}}) {
     CAPTURE(lines, slots, picks);
     const Tensor table = arange(lines * slots, dtype(kInt).device(device)).view({lines, slots});
     const Tensor index = randint(slots, {picks}, generator).to(device);
@@ -143,6 +157,61 @@ TEST_ON_DEVICES("many lines with one index, around the longest that stay in the 
   }
 }
 
+TEST_ON_DEVICES("groups of lines that each have one index", "[index]") {
+  const Generator generator(6);
+  const Tensor table = arange(3 * 9 * 20, dtype(kInt).device(device)).view({3, 9, 20});
+  const Tensor entries = randint(20, {3, 1, 37}, generator).to(device);
+  const Tensor index = entries.expand({3, 9, 37});
+  const Tensor picked = (table.slice(2, 0, 1) + index).to(kInt);
+  CHECK(table.gather(2, index).equal(picked));
+  const Tensor sums = zeros_like(table).scatter_add_(2, index.contiguous(), picked);
+  CHECK(zeros_like(table).scatter_add_(2, index, picked).equal(sums));
+
+  // Only that group skips the pick.
+  const int64_t slot = entries[1][0][5].item<int64_t>();
+  entries[1][0][5] = 20;
+  const Tensor partial = zeros_like(table);
+  CHECK_FAULT(partial.scatter_add_(2, index, picked), "index 20 is out of range");
+  sums[1].select(1, slot).sub_(picked[1].select(1, 5));
+  CHECK(partial.equal(sums));
+}
+
+TEST_CASE("threads that share a line find every index from its end, and every bad one", "[index][cpu][sample]") {
+  constexpr int64_t kSlots = 40'000;
+  // The last block has whole groups of vectors, and then single indices.
+  constexpr int64_t kPicks = 4 * 4096 + 64 + 37;
+  const Generator generator(7);
+  const Device device = kCPU;
+  const Threads threads(5);
+  const Tensor table = small_numbers({kSlots}, generator);
+  const Tensor values = small_numbers({kPicks}, generator);
+  const Tensor index = randint(-kSlots, kSlots, {kPicks}, generator);
+  index.slice(0, 0, 4).copy_(make({-kSlots, -1, 0, kSlots - 1}, kLong, device));
+  const Tensor slots = index.remainder(kSlots);
+  for (const ScalarType dtype : {kLong, kFloat}) {
+    const Tensor terms = values.to(dtype);
+    const auto fresh = [&] { return table.to(dtype).clone(); };
+    for (const ScalarType width : {kInt, kLong}) {
+      CAPTURE(dtype, width);
+      CHECK(fresh()
+                .index_put_({index.to(width)}, terms, true)
+                .to(kLong)
+                .equal(plain_scatter(table, slots, values, /*sums=*/true)));
+      const int64_t most = width == kInt ? INT32_MAX : INT64_MAX;
+      for (const auto& [pick, bad] :
+           {std::pair<int64_t, int64_t>{5, kSlots}, {4095, -1}, {kPicks - 38, most}, {kPicks - 1, -most - 1}}) {
+        const Tensor entries = slots.to(width).clone();
+        entries[pick] = bad;
+        const Tensor sums = fresh();
+        CHECK_FAULT(sums.index_add_(0, entries, terms), "index " + std::to_string(bad) + " is out of range");
+        const Tensor others = values.clone();
+        others[pick] = 0;
+        CHECK(sums.to(kLong).equal(plain_scatter(table, slots, others, /*sums=*/true)));
+      }
+    }
+  }
+}
+
 TEST_CASE("threads share a line's slots wherever its picks crowd", "[index][cpu]") {
   constexpr int64_t kSlots = 300'000;
   const Generator generator(5);
@@ -151,11 +220,11 @@ TEST_CASE("threads share a line's slots wherever its picks crowd", "[index][cpu]
   const Tensor values = small_numbers({kSlots}, generator);
   const Tensor skewed = (rand({kSlots}, generator).pow(8) * (kSlots - 1)).to(kLong);
   const Threads threads(7);
-  for (const Tensor& index : {skewed, kSlots - 1 - skewed, zeros_like(skewed), full_like(skewed, kSlots - 1)})
-    CHECK(table.to(kFloat)
-              .index_add_(0, index, values.to(kFloat))
-              .to(kLong)
-              .equal(plain_scatter(table, index, values, /*sums=*/true)));
+  for (const Tensor& index : {skewed, kSlots - 1 - skewed, zeros_like(skewed), full_like(skewed, kSlots - 1)}) {
+    const Tensor sums = plain_scatter(table, index, values, /*sums=*/true);
+    for (const ScalarType dtype : {kFloat, kLong})
+      CHECK(table.to(dtype).index_add(0, index, values.to(dtype)).to(kLong).equal(sums));
+  }
   for (const int64_t bad : {INT64_MIN, INT64_MAX})
     CHECK_FAULT(table.to(kFloat).index_add_(0, full_like(skewed, bad), values.to(kFloat)), "is out of range");
 }

@@ -156,6 +156,26 @@ TEST_ON_DEVICES("one line, around the size at which threads share out its slots"
   }
 }
 
+TEST_CASE("threads share the slots of a few lines, in any layout", "[index]") {
+  const Deterministic mode;
+  Trial trial(kCPU, 82);
+  const Threads threads(7);
+  for (const int64_t step : {-1, 0, 1}) {
+    for (const char* reduce : {"assign", "sum"}) {
+      CAPTURE(step);
+      check_scatter(trial, {{16384 + step}, 0, 9000}, kLong, reduce);
+      check_scatter(trial, {{6000, 3}, 0, 4096 + step, true}, kLong, reduce);
+      check_scatter(trial, {{6000, 3}, 0, 4096 + step, false, 50}, kLong, reduce);
+      check_scatter(trial, {{3000, 8 + step}, 0, 4200, true}, kLong, reduce);
+      check_scatter(trial, {{90, 32 + step}, 0, 4200, true, 5}, kShort, reduce);
+      check_scatter(trial, {{3000, 2, 3}, 0, 2000}, kLong, reduce);
+    }
+    check_scatter(trial, {{8192 + step}, 0, 9000}, kFloat, "sum");
+    check_scatter(trial, {{3000, 3}, 0, 4096 + step}, kDouble, "amax");
+    check_scatter(trial, {{700, 32 + step}, 0, 900, true}, kHalf, "sum");
+  }
+}
+
 TEST_CASE("threads share lines along several dimensions, and large tables in strips", "[index]") {
   const Deterministic mode;
   Trial trial(kCPU, 81);

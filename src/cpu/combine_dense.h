@@ -7,39 +7,11 @@
 #include <vector>
 
 #include "src/cpu/combiner.h"
+#include "src/cpu/own_picks.h"
 #include "src/cpu/parallel.h"
 #include "tensor/cpu.h"
 
 namespace tensor::cpu {
-
-/// Cuts the slots into ranges of about equal work, going by a sample of the first line's picks. None is empty.
-class SlotRanges {
- public:
-  SlotRanges(const ScatterCall& call, int64_t count) : slots_(call.axis.size) {
-    constexpr int64_t kSamplesEach = 16;
-    if (count == 1) return;
-    const int64_t samples = count * kSamplesEach;
-    std::vector<int64_t> marks;
-    for (int64_t i = 0; i < samples; ++i) {
-      const char* entry = call.lines.data[kIndex] + call.picks.size * i / samples * call.picks.strides[kIndex];
-      // Clearing and rounding all the slots is about as much work as the picks are.
-      marks.insert(marks.end(), {call.axis.slot(load_index(call.lines.dtypes[kIndex], entry)), slots_ * i / samples});
-    }
-    std::ranges::sort(marks);
-    for (int64_t range = 1; range < count; ++range)
-      cuts_.push_back(std::clamp(marks[2 * kSamplesEach * range], start(range - 1) + 1, slots_ - (count - range)));
-  }
-
-  SlotRange operator[](int64_t range) const {
-    return {start(range), range < std::ssize(cuts_) ? cuts_[range] : slots_};
-  }
-
- private:
-  int64_t start(int64_t range) const { return range == 0 ? 0 : cuts_[range - 1]; }
-
-  int64_t slots_;
-  std::vector<int64_t> cuts_;
-};
 
 template <class Running, class T>
 class DenseCombiner : Combiner<Running, T> {
@@ -47,6 +19,7 @@ class DenseCombiner : Combiner<Running, T> {
   using Base::call_;
   using Base::site_;
   using typename Base::State;
+  using Pick = OwnPicks::Pick;
 
  public:
   DenseCombiner(const Site& site, const ScatterCall& call) : Base(site, call), slots_(call.axis.size) {
@@ -81,9 +54,10 @@ class DenseCombiner : Combiner<Running, T> {
     const int64_t picks_per_chunk = std::max(kSlotsPerPick * slots_, kElementsPerTask / width_);
     const int64_t chunks = std::min(4 * kFewestTasks / tiling.count(), call_.picks.size / picks_per_chunk);
     if (chunks > 1) return run_in_chunks(tiling, chunks);
-    const int64_t ranges = count_ranges(get_num_threads() / tiling.count());
+    const int64_t work = call_.numel() * kPickCost + call_.lines.numel() * slots_ * kStateCost;
+    const int64_t ranges = count_ranges(threads_worth_waking(get_num_threads(), work) / tiling.count());
     const SlotRanges owned(call_, ranges);
-    parallel_for(tiling.count() * ranges, call_.numel() * kPickCost, [&](int64_t first, int64_t last) {
+    parallel_for(tiling.count() * ranges, work, [&](int64_t first, int64_t last) {
       SlotFinder finder(call_.axis);
       int64_t most_slots = 0;
       for (int64_t task = first; task < std::min(last, first + ranges); ++task)
@@ -109,6 +83,8 @@ class DenseCombiner : Combiner<Running, T> {
   /// A core's share of the last-level cache. Fewer do not repay being prefetched.
   static constexpr int64_t kNearStates = 4 * kCachedStates;
   static constexpr int64_t kFewestTasks = 16;
+  /// Of clearing and rounding one, in steps of a plain loop.
+  static constexpr int64_t kStateCost = 2;
 
   /// Lines side by side. The blocks have a column for each, and a row for each pick or slot.
   struct Strip {
@@ -120,11 +96,9 @@ class DenseCombiner : Combiner<Running, T> {
 
   /// The ranges of slots for some threads that share the same lines.
   int64_t count_ranges(int64_t threads) const {
-    // Each range sifts all the picks, which a few repay only by halving the cache misses.
-    constexpr int64_t kFewestRanges = 4;
-    const int64_t states = slots_ * width_;
-    if (along_picks_ && threads < kFewestRanges && states <= 4 * kCachedStates) return 1;
-    return std::clamp<int64_t>(std::min(threads, states / (kCachedStates / 4)), 1, slots_);
+    // Each range sifts all the picks, which repays only where the states outgrow the first-level cache.
+    constexpr int64_t kFewestStates = 4096;
+    return std::clamp<int64_t>(std::min(threads, slots_ * width_ / kFewestStates), 1, slots_);
   }
 
   Strip strip_of(const Tiling::Tile& tile, int64_t row) const {
@@ -166,63 +140,60 @@ class DenseCombiner : Combiner<Running, T> {
     for_each_piece({last - first, strip.width}, [&](int64_t row, int64_t column, Extent extent) {
       const T* terms = this->read(stage, values.at(row, column), extent);
       const int64_t start = along_picks_ ? row * own.size() : 0;
-      with_index_type(index.dtype, [&]<class Index>() {
-        push_block<Index>(terms, index.at(row, column), extent, own, states + start, finder);
-      });
+      push_block(terms, index.at(row, column), extent, own, states + start, finder);
     });
   }
 
-  /// Calls `body(row, column, slot, term)` in order.
-  template <class Index, class Body>
-  TENSOR_INLINE static void for_each_pick(const T* terms, const Block index, Extent extent, SlotFinder& shared_finder,
-                                          const Body& body) {
+  /// `place_of(pick)` finds a state.
+  template <class Place>
+  void push_each(const T* terms, const Block index, Extent extent, SlotRange own, SlotFinder& finder,
+                 Place place_of) const {
+    const auto push = [=, factor = this->factor_](State* state, Pick pick) {
+      math::push_scaled<Running, T>(*state, terms[pick.row * extent.columns + pick.column], factor);
+    };
+    if (own.size() < slots_ || slots_ * width_ > kNearStates)
+      return OwnPicks(index, extent, own, finder).for_each(place_of, push);
+    with_index_type(index.dtype, [&]<class Index>() { for_each_pick<Index>(index, extent, finder, place_of, push); });
+  }
+
+  /// As OwnPicks::for_each, for all the picks of states that are in the cache.
+  template <class Index, class Place, class Body>
+  static void for_each_pick(const Block index, Extent extent, SlotFinder& shared_finder, const Place place_of,
+                            const Body body) {
     SlotFinder find = shared_finder;
     for (int64_t row = 0; row < extent.rows; ++row) {
       const char* entry = index.at(row, 0).data;
-      for (int64_t column = 0; column < extent.columns; ++column, entry += index.column_stride)
-        body(row, column, find(load<Index>(entry)), *terms++);
+      for (int64_t column = 0; column < extent.columns; ++column, entry += index.column_stride) {
+        const Pick pick{row, column, find(load<Index>(entry))};
+        if (pick.slot >= 0) [[likely]]
+          body(place_of(pick), pick);
+      }
     }
     shared_finder = find;
   }
 
-  /// `place_of(row, column, slot)` finds a state, counting slots from the first of `own`.
-  template <class Index, class Place>
-  void push_each(const T* terms, const Block& index, Extent extent, SlotRange own, State* states, SlotFinder& finder,
-                 Place place_of) const {
-    const auto push = [factor = this->factor_](void* state, T term) {
-      math::push_scaled<Running, T>(*static_cast<State*>(state), term, factor);
-    };
-    if (own.size() == slots_ && slots_ * width_ <= kNearStates) {
-      return for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
-        if (slot >= 0) [[likely]]
-          push(states + place_of(row, column, slot), term);
-      });
-    }
-    const auto walk = [&](const auto& offer) __attribute__((always_inline)) {
-      for_each_pick<Index>(terms, index, extent, finder, [&](int64_t row, int64_t column, int64_t slot, T term) {
-        offer(own.has(slot), place_of(row, column, slot - own.first) * static_cast<int64_t>(sizeof(State)), term);
-      });
-    };
-    for_each_own_pick<T>(reinterpret_cast<char*>(states), walk, push);
-  }
-
-  template <class Index>
   void push_block(const T* terms, const Block index, Extent extent, SlotRange own, State* states,
                   SlotFinder& finder) const {
+    const int64_t width = extent.columns;
     if (along_picks_) {
-      return push_each<Index>(
-          terms, index, extent, own, states, finder,
-          [slots = own.size()](int64_t row, int64_t /*column*/, int64_t slot) { return row * slots + slot; });
+      return push_each(terms, index, extent, own, finder,
+                       [=, slots = own.size()](Pick pick) { return states + pick.row * slots + pick.slot; });
     }
-    if (index.column_stride != 0 || (extent.columns < kWideRow && own.size() < slots_)) {
-      return push_each<Index>(
-          terms, index, extent, own, states, finder,
-          [width = extent.columns](int64_t /*row*/, int64_t column, int64_t slot) { return slot * width + column; });
+    if (index.column_stride != 0) {
+      return push_each(terms, index, extent, own, finder,
+                       [=](Pick pick) { return states + pick.slot * width + pick.column; });
     }
-    for (int64_t row = 0; row < extent.rows; ++row, terms += extent.columns) {
-      const int64_t slot = finder(load<Index>(index.at(row, 0).data));
-      if (own.has(slot)) this->push_row(states + (slot - own.first) * extent.columns, terms, extent.columns);
+    if (own.size() < slots_) {
+      return OwnPicks(index, {extent.rows, 1}, own, finder)
+          .for_each_row([=](Pick pick) { return states + pick.slot * width; },
+                        [=, this](State* row, Pick pick) { this->push_row(row, terms + pick.row * width, width); });
     }
+    with_index_type(index.dtype, [&]<class Index>() {
+      for (int64_t row = 0; row < extent.rows; ++row, terms += width) {
+        const int64_t slot = finder(load<Index>(index.at(row, 0).data));
+        if (slot >= 0) this->push_row(states + slot * width, terms, width);
+      }
+    });
   }
 
   void finish_strip(const Strip& strip, SlotRange own, const State* states) const {

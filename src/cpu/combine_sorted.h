@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "src/cpu/combiner.h"
+#include "src/cpu/own_picks.h"
 #include "src/cpu/parallel.h"
 #include "tensor/cpu.h"
 
@@ -31,40 +32,35 @@ class SortedPicks {
     auto* const sorted = reinterpret_cast<Pick*>(memory_.data());
     if (call_.axis.size > kSlotsPerPick * call_.picks.size) {
       Pick* end = sorted;
-      for_each_pick(index, {0, call_.axis.size}, find, [&](Pick pick) { *end++ = pick; });
+      for (int64_t number = 0; number < call_.picks.size; ++number) {
+        const int64_t slot = find(load_index(call_.lines.dtypes[kIndex], index + number * call_.picks.strides[kIndex]));
+        if (slot >= 0) *end++ = {number, slot};
+      }
       hwy::VQSort(reinterpret_cast<hwy::uint128_t*>(sorted), end - sorted, hwy::SortAscending());
       return {sorted, end};
     }
-    // Every thread reads all the indices, and takes a range of the slots.
-    const auto for_each_in_parallel = [&](const auto& body) {
-      parallel_for(call_.axis.size, call_.picks.size, [&](int64_t first, int64_t last) {
-        SlotFinder repeating(call_.axis);
-        for_each_pick(index, {first, last}, first == 0 ? find : repeating, body);
-      });
-    };
     std::vector<int64_t> starts(call_.axis.size + 1);
-    for_each_in_parallel([&](Pick pick) { ++starts[pick.slot + 1]; });
+    for_each_pick(index, starts.data() + 1, find, [](int64_t& count, Pick /*pick*/) { ++count; });
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for_each_in_parallel([&](Pick pick) { sorted[starts[pick.slot]++] = pick; });
+    for_each_pick(index, starts.data(), find, [=](int64_t& start, Pick pick) { sorted[start++] = pick; });
     return {sorted, sorted + starts.back()};
   }
 
  private:
-  /// Which picks are in the range cannot be predicted, so a few are sifted without a branch and then used.
+  /// Calls `body(counters[slot], pick)`, with each slot's picks in order on one thread.
   template <class Body>
-  void for_each_pick(const char* index, SlotRange own, SlotFinder& find, const Body& body) const {
-    constexpr int64_t kBatch = 256;
-    const ScalarType dtype = call_.lines.dtypes[kIndex];
-    const int64_t stride = call_.picks.strides[kIndex];
-    for (int64_t number = 0; number < call_.picks.size;) {
-      Pick picks[kBatch];
-      size_t count = 0;
-      for (const int64_t end = std::min(number + kBatch, call_.picks.size); number < end; ++number) {
-        picks[count] = {number, find(load_index(dtype, index + number * stride))};
-        count += own.has(picks[count].slot) ? 1 : 0;
+  void for_each_pick(const char* index, int64_t* counters, SlotFinder& find, const Body& body) const {
+    const Block entries{const_cast<char*>(index), call_.lines.dtypes[kIndex], 0, call_.picks.strides[kIndex]};
+    parallel_for(call_.axis.size, call_.picks.size, [&](int64_t first, int64_t last) {
+      SlotFinder repeating(call_.axis);
+      for (int64_t number = 0; number < call_.picks.size; number += kBufferElements) {
+        const Extent extent{1, std::min(call_.picks.size - number, kBufferElements)};
+        OwnPicks(entries.at(0, number), extent, {first, last}, first == 0 ? find : repeating)
+            .for_each(
+                [=](OwnPicks::Pick own) { return counters + first + own.slot; },
+                [=](int64_t* counter, OwnPicks::Pick own) { body(*counter, {number + own.column, first + own.slot}); });
       }
-      std::for_each_n(picks, count, body);
-    }
+    });
   }
 
   const ScatterCall& call_;

@@ -2,6 +2,7 @@
 
 // The loops in src/cpu/simd are compiled once for each instruction set. They see only dense arrays.
 
+#include "kernels/math/axis.h"
 #include "kernels/math/functions.h"
 #include "kernels/math/normalise.h"
 #include "kernels/math/ordering.h"
@@ -149,6 +150,26 @@ struct SumKernel {
   void (*add_grouped)(const GroupedLines& lines);
 };
 
+inline constexpr int kPickNumberBits = 12;
+
+/// A search of up to 2^kPickNumberBits dense indices for those in a range of slots.
+struct SiftJob {
+  const char* index;
+  int64_t count;
+  math::Axis axis;
+  int64_t first_slot;
+  int64_t slots;
+  /// Room for `count` words. Each that is found has its slot, counted from the first, above the bits of its number.
+  uint64_t* picks;
+};
+
+struct Sifted {
+  int64_t count;
+  bool met_bad_index;
+};
+
+using SiftKernel = Sifted (*)(const SiftJob& job);
+
 using KeyKernel = void (*)(void* keys, const char* elements, int64_t count, const math::Ordering& ordering);
 
 /// Does the rows `first` to `last` of a call, side by side.
@@ -192,6 +213,7 @@ struct Kernels {
   MapKernel (*map)(const math::FunctionInfo& function, ScalarType dtype);
   ReduceKernel (*reduce)(int reducer, ScalarType dtype);
   SumKernel (*sum)(ScalarType dtype);
+  SiftKernel (*sift)(ScalarType dtype);
   KeyKernel (*keys)(int64_t element_bytes);
   /// Null if the rows are too long for it.
   ShortSortKernel (*short_sort)(const SortCall& call);
@@ -225,6 +247,7 @@ inline bool is_amd() {
   MapKernel map_kernel(const math::FunctionInfo& function, ScalarType dtype);     \
   ReduceKernel reduce_kernel(int reducer, ScalarType dtype);                      \
   SumKernel sum_kernel(ScalarType dtype);                                         \
+  SiftKernel sift_kernel(ScalarType dtype);                                       \
   KeyKernel key_kernel(int64_t element_bytes);                                    \
   ShortSortKernel short_sort_kernel(const SortCall& call);                        \
   const RandomKernels& random_kernels();                                          \

@@ -11,6 +11,8 @@ inline constexpr int kIndex = IndexCall::kIndex;
 
 /// In steps of a plain loop.
 inline constexpr int64_t kPickCost = 4;
+/// Many hosts let no load pass a store whose address is not yet known, so indices are read this many at a time.
+inline constexpr int kIndicesPerGroup = 4;
 
 struct SlotRange {
   int64_t first;
@@ -35,33 +37,13 @@ class SlotFinder {
     return -1;
   }
 
+  const math::Axis& axis() const { return axis_; }
   const math::Fault& fault() const { return fault_; }
 
  private:
   math::Axis axis_;
   math::Fault fault_;
 };
-
-/// Calls `body(place, value)` for those of a block's picks that are this thread's, in order. `walk(offer)` calls
-/// `offer(is_own, offset, value)` for all of them, with the bytes from `base` to the place. Whose a pick is cannot be
-/// predicted, so they are sifted without a branch. The places that are coming are then known, as they are not to the
-/// hardware.
-template <class T, class Walk, class Body>
-TENSOR_INLINE void for_each_own_pick(char* base, const Walk& walk, const Body& body) {
-  constexpr size_t kAhead = 32;
-  int64_t offsets[kBufferElements];
-  T values[kBufferElements];
-  size_t count = 0;
-  walk([&](bool is_own, int64_t offset, T value) {
-    offsets[count] = offset;
-    values[count] = value;
-    count += is_own ? 1 : 0;
-  });
-  for (size_t i = 0; i < count; ++i) {
-    __builtin_prefetch(base + offsets[std::min(i + kAhead, count - 1)], 1);
-    body(base + offsets[i], values[i]);
-  }
-}
 
 /// Scatters whose values are in memory, if only as one number. The other kinds are in src/cpu/combine.cpp.
 void assign(const char* op, const ScatterCall& call);
