@@ -76,8 +76,7 @@ const char* Stage::read(const Block& source, Extent extent, ScalarType via, Scal
   if (source.element_bytes() == 1 && isFloatingType(via)) via = dtype;
   if (via == source.dtype) via = dtype;
   const char* values = buffer();
-  source.is_transposed() ? prefetch_rows(source.transposed(), {extent.columns, extent.rows}, /*side_by_side=*/true)
-                         : prefetch_rows(source, extent);
+  prefetch_block(source, extent);
   if (source.is_dense(extent)) {
     values = convert(source.data, extent.numel(), source.dtype, via);
   } else if (via != source.dtype && has_vectors(source, extent)) {

@@ -61,6 +61,12 @@ TENSOR_INLINE void prefetch_rows(const Block& block, Extent extent, bool side_by
   for (int64_t row = 0; row < extent.rows; ++row) prefetch(block.at(row, 0).data, bytes);
 }
 
+/// The same for a block whose columns may be the dense ones.
+TENSOR_INLINE void prefetch_block(const Block& block, Extent extent) {
+  block.is_transposed() ? prefetch_rows(block.transposed(), {extent.columns, extent.rows}, /*side_by_side=*/true)
+                        : prefetch_rows(block, extent);
+}
+
 /// Copies between blocks whose elements have one size.
 void copy_block(const Block& destination, const Block& source, Extent extent);
 

@@ -21,6 +21,10 @@ constexpr int64_t kBlockElements = 1024;
 /// For a loop whose first dimension is short.
 int second_dim(const Loop& loop) { return loop.rank == 1 || loop.dims[1].size >= kShortRow ? 1 : longest_dim(loop, 1); }
 
+bool has_transposed_operand(const Loop& loop) {
+  return loop.dims[0].size >= kShortRow && (transposed_dim(loop, kIndex) == 1 || transposed_dim(loop, kValues) == 1);
+}
+
 /// The loop over a block's columns is the inner one, so they run along a second dimension if the first is short.
 Tiling in_blocks(const Loop& loop, const math::Axis& axis) {
   const int64_t first = loop.dims[0].size;
@@ -33,9 +37,9 @@ Tiling in_blocks(const Loop& loop, const math::Axis& axis) {
     const int64_t lines = std::min(first, std::clamp(kCachedBytes / along_row[kTable], kFewestLines, kBlockElements));
     return {loop, {2 * kBlockElements / lines, lines}, 0, 1, /*row_place=*/0};
   }
-  if (transposed_dim(loop, kIndex) == 1 || transposed_dim(loop, kValues) == 1) {
+  if (has_transposed_operand(loop)) {
     // The next rows use the rest of a transposed operand's cache lines, which only short rows leave in the cache.
-    constexpr int64_t kRowsAcross = 16;
+    constexpr int64_t kRowsAcross = 32;
     const int64_t rows = std::min(loop.dims[1].size, kRowsAcross);
     return {loop, {rows, 2 * kBlockElements / rows}};
   }
@@ -105,6 +109,7 @@ void move_piece(const IndexCall& call, const LineShares& shares, const Loop& pie
       has_lines_with_one_index(call, piece, piece.numel() / picks * (part.last - part.first) / part.whole);
   const int64_t lines_together = picks < kBlockElements ? round_up(kBlockElements / picks, kLinesSideBySide) : 1;
   const Tiling tiling = lines ? Tiling(piece, {lines_together, picks}) : in_blocks(piece, call.axis);
+  const bool prefetches = shares.has_strips() || has_transposed_operand(piece);
   SharedIndex shared(call.axis);
   with_word(call.element_bytes(), [&]<class Word>() {
     with_index_type(call.lines.dtypes[kIndex], [&]<class Index>() {
@@ -112,8 +117,9 @@ void move_piece(const IndexCall& call, const LineShares& shares, const Loop& pie
       const auto move_tile = rows ? move_rows<Kind, Word, Index> : move_block<Kind, Word, Index>;
       tiling.for_each(tiling.count() * part.first / part.whole, tiling.count() * part.last / part.whole,
                       [&](const Tiling::Tile& tile) {
-                        if (shares.has_strips()) {
-                          for (const int operand : {kIndex, kValues}) prefetch_rows(tile.block(operand), tile.extent());
+                        if (prefetches) {
+                          for (const int operand : {kIndex, kValues})
+                            prefetch_block(tile.block(operand), tile.extent());
                         }
                         const uint32_t* slots = lines ? shared.slots<Index>(tile.block(kIndex), picks) : nullptr;
                         slots != nullptr ? move_lines<Kind, Word>(tile, slots, factor)
