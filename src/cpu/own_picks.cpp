@@ -5,7 +5,6 @@
 #include "src/cpu/typed.h"
 
 namespace tensor::cpu {
-
 namespace {
 
 /// `whole * part / parts`, which cannot overflow.

@@ -19,7 +19,6 @@ struct SlotRange {
   int64_t last;
 
   int64_t size() const { return last - first; }
-  bool has(int64_t slot) const { return static_cast<uint64_t>(slot - first) < static_cast<uint64_t>(size()); }
 };
 
 /// One thread's check of indices. A bad one is skipped, and the first of those is thrown once the others are done.
